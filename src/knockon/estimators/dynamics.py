@@ -12,6 +12,7 @@ from knockon.data.history import lagged, record, time_features
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.design import Design, Pooling
+from knockon.estimators.drift import Drift, cause_columns
 from knockon.estimators.pieces import Piece
 from knockon.estimators.regression import Fit
 from knockon.estimators.states import State
@@ -81,6 +82,7 @@ class Dynamics:
     targets: np.ndarray
     """For each logged row: the outcome, then each state's targets; NaN where unknown."""
     fit: Fit
+    drifts: tuple[Drift, ...] = ()
 
     @classmethod
     def of(
@@ -114,7 +116,16 @@ class Dynamics:
             columns = regression.columns(fold, piece, features[piece.nodes], actions[piece.nodes])
             predicted[piece.rows] = regression.read(fold, piece, columns)
             sums += np.ones(len(columns), np.float32) @ columns
+            for drift in self.drifts:
+                causes = columns[:, cause_columns(self.fit)]
+                predicted[piece.rows, drift.output] = drift.predict(fold, features[piece.rows], causes)
         return predicted, sums
+
+    def seen(self, rows: np.ndarray, surprises: bool) -> np.ndarray:
+        """These rows' targets, or without `surprises` gaps. Drifting states are given either way."""
+        seen, drifting = self.targets[rows] + (0 if surprises else np.nan), [d.output for d in self.drifts]
+        seen[:, drifting] = np.nan_to_num(self.targets[rows][:, drifting])
+        return seen
 
     @cached_property
     def expected(self) -> np.ndarray:

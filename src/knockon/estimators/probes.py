@@ -1,6 +1,6 @@
 """What each trust check asks of a fit: a null model, and the columns that should add nothing to it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,8 +10,8 @@ from scipy import sparse
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.estimators.design import Design
+from knockon.estimators.partial import Null, partial_out
 from knockon.estimators.regression import Fit
-from knockon.estimators.ridge import Moments, Ridge
 from knockon.inference.blocks import MOST_PAIRS, Blocks
 from knockon.inference.trust import Evidence, score_test
 
@@ -19,8 +19,6 @@ PROBED = 3
 """How many covariates, and columns of the action, are tried. Each further one costs power."""
 MOST_SPENT = 0.6
 """No test is made where the null model takes more than this share of the rows' freedom."""
-Null = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
-"""Piece by piece: rows, and the null model's columns for them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,35 +115,13 @@ class Probes:
         least = np.r_[np.full(self.targets.shape[1], 1e-300), np.full(extra.shape[1], 1e-4)]
         both = np.where(kept[:, None], both - both[kept].mean(axis=0), 0) / (both[kept].std(axis=0) + least)
         weight = self.fit.design.weight * kept
-        left, used = _partial_out(
+        left, used = partial_out(
             null, both[:, :0] if controls is None else controls, both, weight, self.fit.design
         )
         if used > MOST_SPENT * kept.sum():
             return None
         residuals, columns = np.split(left, [self.targets.shape[1]], axis=1)
         return score_test(residuals, columns, weight, self.blocks, used / kept.sum())
-
-
-def _partial_out(
-    null: Null, controls: np.ndarray, values: np.ndarray, weight: np.ndarray, design: Design
-) -> tuple[np.ndarray, float]:
-    """What the null model, the controls and unit effects leave of `values`, and the freedom used."""
-    moments, outputs = None, values.shape[1]
-    for rows, columns in null():
-        columns = np.hstack([columns, controls[rows], values[rows]], dtype=np.float64)
-        moments = moments or Moments.empty(columns.shape[1], design.units)
-        moments.add(columns, weight[rows], design.unit[rows])
-    assert moments is not None
-    model = moments.select(np.arange(len(moments.gram) - outputs))
-    ridge = Ridge(model, 0.01 * model.spread, 0.01)  # shrinking would leave in some of what the null explains
-    solved = [ridge.solve(moments.gram[:-outputs, at], moments.by_unit[:, at]) for at in range(-outputs, 0)]
-    slopes, effects = (np.column_stack(part) for part in zip(*solved, strict=True))
-    left = values - (effects[design.unit] if design.units else 0)
-    for rows, columns in null():
-        left[rows] -= np.hstack([columns, controls[rows]]) @ slopes
-    return left, float(
-        (1 - ridge.penalty * ridge.posterior_variances()).sum() + np.count_nonzero(model.by_unit[:, 0])
-    )
 
 
 def _ring(neighbours: Neighbours, hops: int, rng: np.random.Generator) -> tuple[np.ndarray, sparse.csr_array]:

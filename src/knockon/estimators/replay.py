@@ -76,7 +76,7 @@ class Replay:
                 pieces, links = self.pieces(stage), log.neighbours.side_by_side(stage.rows, stage.rollout)
             before, logged = stage, (design.features[stage.rows], design.actions[stage.rows])
             lucky = stage.rows if (luck == frames).all() else self._lenders(stage, self.stage(luck))
-            seen = dynamics.targets[lucky] + (0 if surprises else np.nan)
+            seen = dynamics.seen(lucky, surprises)
             expected, logged_sums = dynamics.predict(fold, pieces, *logged)
             if lucky is not stage.rows:
                 expected = np.where((lucky == stage.rows)[:, None], expected, dynamics.expected[lucky])

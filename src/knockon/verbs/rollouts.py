@@ -1,7 +1,7 @@
 """Evaluation over time by the `model` method: fit one step, then roll the whole graph forward."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
+from knockon.estimators.drift import find_drifts
 from knockon.estimators.dynamics import Dynamics, Layout, actions_persist
 from knockon.estimators.one_shot import OneShot, Target, Weights
 from knockon.estimators.propensity import Logging
@@ -70,6 +71,8 @@ class RolloutStudy:
             )
             if history == tried[-1] or not dynamics.forgets(blocks):
                 break
+        if not history and (scripts.luck == scripts.frames).all():
+            dynamics = replace(dynamics, drifts=find_drifts(log, states, dynamics.fit, blocks))
         logging = Logging.fit(
             dynamics.fit.regression.basis, log.space, dynamics.fit.design.features, log.actions
         )

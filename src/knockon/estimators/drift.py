@@ -1,0 +1,117 @@
+"""States that go their own way, as the weather does.
+
+A state that actions do move, such as drivers, can be a sign of a hidden cause of one that they do not, such
+as demand. The fitted dynamics take that sign for an effect, and a rollout compounds it. So a number in which
+the logged actions leave no trace keeps its logged path, but for the little that they may still have done.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockon.data.log import Log
+from knockon.estimators.basis import Role
+from knockon.estimators.partial import partial_out
+from knockon.estimators.regression import FITS, Fit
+from knockon.estimators.states import Quantity, State
+from knockon.inference.blocks import FOLDS, Blocks
+from knockon.inference.trust import score_test
+
+STEPS_AHEAD = 3
+CHANCE = 0.01
+"""A state is taken to be moved by actions where the p-value of the test is below this."""
+CROSSED = 3
+"""How many covariates are tried as reasons for an action to work on some rows and not on others."""
+SLOWEST = 0.98
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """The change in one state, as far as a policy can alter it: linear in the actions and in the state."""
+
+    name: str
+    output: int
+    feature: int
+    fading: float
+    slopes: np.ndarray
+    """Fits × the plain effects of actions. The fits differ by all of their noise, about a shrunk mean."""
+
+    def predict(self, fit: int, features: np.ndarray, causes: np.ndarray) -> np.ndarray:
+        return causes @ self.slopes[fit] - self.fading * features[:, self.feature]
+
+
+def cause_columns(fit: Fit) -> np.ndarray:
+    return np.flatnonzero(fit.roles == Role.MAIN)[1:]
+
+
+def find_drifts(log: Log, states: list[State], fit: Fit, blocks: Blocks) -> tuple[Drift, ...]:
+    """Tests whether what the covariates leave of the actions predicts each number over the next steps."""
+    outputs = 1 + np.cumsum([0, *(state.width for state in states)])
+    numbers = {
+        state.name: at for state, at in zip(states, outputs, strict=False) if isinstance(state, Quantity)
+    }
+    ahead = _rows_ahead(log)
+    weight = fit.design.weight * (ahead[:, -1] >= 0)
+    features = [log.encoder.slices[name].start for name in numbers]
+    if not (features and weight.any()):
+        return ()
+
+    plain, causes = len(cause_columns(fit)), _causes(log, fit)
+    scale = causes[weight > 0].std(axis=0) + 1e-4
+    futures = log.features[:, features][ahead].transpose(0, 2, 1).reshape(len(log), -1)
+    values = np.hstack([futures, causes / scale], dtype=np.float64)
+    left, used = partial_out(
+        lambda: _columns(fit, Role.CONFOUNDER), values[:, :0], values, weight, fit.design
+    )
+    *by_state, causes = np.split(left, ahead.shape[1] * np.arange(1, len(numbers) + 1), axis=1)
+    spent, drifts = used / np.count_nonzero(weight), []
+    for (name, output), feature, later in zip(numbers.items(), features, by_state, strict=True):
+        evidence = score_test(later, causes, weight, blocks, spent) if spent < 0.5 else None
+        if evidence is not None and evidence.p_value > CHANCE:
+            spread = np.nanstd(log.columns[name])
+            slopes = _slopes(causes[:, :plain], later[:, 0], weight, fit.design.fold) / scale[:plain]
+            drifts.append(Drift(name, int(output), feature, spread * _fading(log, feature), spread * slopes))
+    return tuple(drifts)
+
+
+def _rows_ahead(log: Log) -> np.ndarray:
+    """Rows × steps: the unit's next rows, or -1. Short episodes are not looked far into."""
+    ahead = [log.successor]
+    while len(ahead) < min(STEPS_AHEAD, log.step.max() / 2):
+        ahead.append(np.where(ahead[-1] >= 0, log.successor[ahead[-1]], -1))
+    return np.column_stack(ahead)
+
+
+def _columns(fit: Fit, role: Role) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Piece by piece: the constant, and the columns of the basis that have this role."""
+    design, wanted = fit.design, np.union1d([0], np.flatnonzero(fit.roles == role))
+    for _, piece in design.pieces:
+        shown = design.features[piece.nodes], design.actions[piece.nodes], np.empty((len(piece.rows), 0))
+        yield piece.rows, fit.regression.basis.expand(piece, *shown)[:, wanted]
+
+
+def _causes(log: Log, fit: Fit) -> np.ndarray:
+    """The plain effects of actions, then the own action crossed with the most telling covariates."""
+    plain = np.zeros((len(log), len(cause_columns(fit))))
+    for rows, columns in _columns(fit, Role.MAIN):
+        plain[rows] = columns[:, 1:]
+    return np.hstack([plain, plain[:, :1] * fit.design.features[:, fit.regression.basis.order[:CROSSED]]])
+
+
+def _slopes(causes: np.ndarray, later: np.ndarray, weight: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    roots = [np.sqrt(weight * (fold != left_out)) for left_out in range(FOLDS)]
+    slopes = np.array(
+        [np.linalg.lstsq(causes * root[:, None], later * root, rcond=1e-3)[0] for root in roots]
+    )
+    mean, noise = slopes.mean(axis=0), (FOLDS - 1) * slopes.var(axis=0)
+    shrunk = slopes - mean * noise / (mean**2 + noise + 1e-300)
+    return shrunk[[left_out for _, left_out in FITS]]
+
+
+def _fading(log: Log, feature: int) -> float:
+    """The share of a departure from the unit's usual level that is gone a step later."""
+    values, rows = log.features[:, feature], np.flatnonzero(log.successor >= 0)
+    values = values - (np.bincount(log.unit, values) / np.maximum(np.bincount(log.unit), 1))[log.unit]
+    now, then = values[rows], values[log.successor[rows]]
+    return float(1 - np.clip(now @ then / (now @ now + 1e-300), 0, SLOWEST))
