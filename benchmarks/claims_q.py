@@ -13,7 +13,7 @@ from knockon.estimators.timeline import Timeline
 from knockon.learning import q_policy
 from knockon.learning.greedy import q_values
 from knockon.learning.settings import QSettings
-from knockon.verbs.options import Options
+from knockon.options import Options
 from knockon.worlds.exact import CELLS, spiky_table
 
 STEPS = 20

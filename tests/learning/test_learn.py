@@ -29,7 +29,7 @@ def test_learned_rule_is_near_brute_force_and_far_above_ranking(ring, learned):
 
 
 def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, learned, tmp_path):
-    from knockon.verbs.options import Options
+    from knockon.options import Options
 
     log = ring.log(ring.poaching, ("off", "on"), treated="on")
     split = Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
@@ -41,7 +41,7 @@ def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, lea
 
 
 def test_held_out_outcomes_do_not_reach_the_policy():
-    from knockon.verbs.options import Options
+    from knockon.options import Options
 
     log = worlds.make("competing", units=600, days=1).log(0)
     split = Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))

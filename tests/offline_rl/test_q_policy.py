@@ -9,7 +9,7 @@ from knockon.learning.choosers import Scene
 from knockon.learning.q_policy import QChooser, learn_q
 from knockon.learning.settings import QSettings
 from knockon.nets.sparsity import Size
-from knockon.verbs.options import Options
+from knockon.options import Options
 
 ONE_SHOT = Horizon()
 

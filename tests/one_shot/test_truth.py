@@ -7,9 +7,10 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
+from knockon.estimators.one_shot import measure
+from knockon.options import Options
 from knockon.policies import Decision
 from knockon.verbs.one_shot import OneShotStudy
-from knockon.verbs.options import Options
 
 POLICIES = {"all": "1", "none": "0"}
 
@@ -53,14 +54,15 @@ def test_every_method_covers(ring, method, weighting):
 
 def test_weights_remove_the_bias_of_a_poor_outcome_model(ring):
     log = ring.log()
-    estimator = OneShotStudy.fit(log, Options()).estimator
-    regression = estimator.fit.regression
-    blind = replace(regression, slopes=0 * regression.slopes, effects=0 * regression.effects)
-    poor = replace(estimator, fit=replace(estimator.fit, regression=blind))
-    targets = [poor.target(Decision(log.space.parse(np.full(len(log), a))), log.space, None) for a in (1, 0)]
-    residual, weights = poor.weigh(targets, [None, None])
-    treated, untreated = (poor.doubly_robust(*pair, residual) for pair in zip(targets, weights, strict=True))
-    assert poor.direct(targets[0]) - poor.direct(targets[1]) == pytest.approx(0)
+    fit = OneShotStudy.of(log, Options()).fit
+    blind = replace(fit.regression, slopes=0 * fit.regression.slopes, effects=0 * fit.regression.effects)
+    decisions = [(a, Decision(log.space.parse(np.full(len(log), a)))) for a in (1, 0)]
+    poor, _ = measure(
+        replace(fit, regression=blind),
+        lambda scorer: [(a, scorer.target(each, None)) for a, each in decisions],
+    )
+    treated, untreated = poor[1].doubly_robust(), poor[0].doubly_robust()
+    assert poor[1].direct - poor[0].direct == pytest.approx(0)
     assert (treated - untreated).value == pytest.approx(-1, abs=0.15)
 
 

@@ -6,8 +6,8 @@ from knockon.cli.simulate import next_command, write_world
 from knockon.report.text import interval, rounding
 
 if TYPE_CHECKING:
+    from knockon.options import Pooling
     from knockon.results import Result
-    from knockon.verbs.options import Pooling
 
 WORLD = "marketplace"
 ANALYSTS: "dict[str, Pooling]" = {"Ignoring spillovers": "none", "knockon": "deepset"}

@@ -14,10 +14,8 @@ def effects(
     /,
     *,
     log: options.LogOptions = options.NO_OPTIONS,
-    discount: options.Discount = 1.0,
-    horizon: options.Horizon = None,
+    value: options.ValueOptions = options.USUAL_VALUE,
     fit: options.FitOptions = options.USUAL_FIT,
-    extrapolate: options.Extrapolate = False,
     out: Annotated[
         Path | None,
         Parameter(group=options.OUTPUT, help="A file for each unit's effect on itself and others."),
@@ -34,15 +32,9 @@ def effects(
     if out is not None:
         require_destination(out, *log.files(table))
     data = log.read(table)
-    if out is not None and (not data.roles.unit or (data.sequential and horizon != "1")):
+    if out is not None and (not data.roles.unit or (data.sequential and value.horizon != "1")):
         raise InputError("--out lists each unit's effects, which need --unit and, with --time, --horizon 1.")
-    found = knockon.effects(
-        data,
-        discount=discount,
-        horizon=horizon and options.number(horizon),
-        extrapolate=extrapolate,
-        **fit.keywords(),
-    )
+    found = knockon.effects(data, **value.keywords(), **fit.keywords())
     if out is not None:
         each = found.by_unit.values()
         columns = {"effect_on_itself": [e.own for e in each], "effect_on_others": [e.others for e in each]}

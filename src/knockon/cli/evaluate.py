@@ -9,12 +9,10 @@ def evaluate(
     *,
     policy: options.Policies,
     log: options.LogOptions = options.NO_OPTIONS,
-    discount: options.Discount = 1.0,
-    horizon: options.Horizon = None,
+    value: options.ValueOptions = options.USUAL_VALUE,
     fit: options.FitOptions = options.USUAL_FIT,
     method: options.Method = "auto",
     weighting: options.Weighting = "auto",
-    extrapolate: options.Extrapolate = False,
     report: options.Report = None,
     json: options.Json = False,
 ) -> None:
@@ -26,14 +24,7 @@ def evaluate(
     rules = options.named_rules(policy)
     data = log.read(table)
     result = knockon.evaluate(
-        data,
-        rules,
-        discount=discount,
-        horizon=horizon and options.number(horizon),
-        method=method,
-        weighting=weighting,
-        extrapolate=extrapolate,
-        **fit.keywords(),
+        data, rules, method=method, weighting=weighting, **value.keywords(), **fit.keywords()
     )
     show(result, show_result, as_json=json)
     if report is not None:

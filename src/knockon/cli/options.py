@@ -58,6 +58,10 @@ History = Annotated[int | None, Parameter(group=FIT, help="How many earlier step
 Washout = Annotated[int, Parameter(group=FIT, help="Steps to leave out after each switch.")]
 Extrapolate = Annotated[bool, Parameter(group=FIT, help="Give the model's guess for unsupported policies.")]
 Seed = Annotated[int, Parameter(group=FIT, help="The same input and seed give the same answer.")]
+Scheduler = Annotated[
+    str | None,
+    Parameter(group=FIT, metavar="ADDRESS", help="A Dask scheduler, whose workers share the work."),
+]
 Report = Annotated[
     Path | None, Parameter(group=OUTPUT, help="Also write an HTML page, with plots and the trust checks.")
 ]
@@ -107,6 +111,8 @@ class LogOptions:
     """The order of day and month, where the dates leave it open."""
     decimal: str | None = None
     """The decimal mark, . or , where the numbers leave it open."""
+    part_rows: int | None = None
+    """A large log is worked on in parts of about this many rows. By default, 250,000."""
     graph: Annotated[str | None, _GRAPH] = None
     """An edge list (unit, neighbour), a .gal or .gwt file, polygons, or h3."""
     graph_id: Annotated[str | None, _GRAPH] = None
@@ -165,7 +171,21 @@ class FitOptions:
         return {**vars(self), "progress": tell}
 
 
-NO_OPTIONS, USUAL_FIT = LogOptions(), FitOptions()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ValueOptions:
+    """What the commands that estimate values share."""
+
+    discount: Discount = 1.0
+    horizon: Horizon = None
+    extrapolate: Extrapolate = False
+    scheduler: Scheduler = None
+
+    def keywords(self) -> dict[str, Any]:
+        return {**vars(self), "horizon": self.horizon and number(self.horizon)}
+
+
+NO_OPTIONS, USUAL_FIT, USUAL_VALUE = LogOptions(), FitOptions(), ValueOptions()
 
 
 def named_rules(policies: tuple[str, ...]) -> dict[str, str]:

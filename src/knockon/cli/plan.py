@@ -17,12 +17,10 @@ def plan(
     policy: options.Policies,
     precision: Precision,
     log: options.LogOptions = options.NO_OPTIONS,
-    discount: options.Discount = 1.0,
-    horizon: options.Horizon = None,
+    value: options.ValueOptions = options.USUAL_VALUE,
     fit: options.FitOptions = options.USUAL_FIT,
     method: options.Method = "auto",
     weighting: options.Weighting = "auto",
-    extrapolate: options.Extrapolate = False,
     json: options.Json = False,
 ) -> None:
     """Estimate how much more data would give the wanted precision."""
@@ -35,11 +33,9 @@ def plan(
         data,
         rules,
         precision=precision,
-        discount=discount,
-        horizon=horizon and options.number(horizon),
         method=method,
         weighting=weighting,
-        extrapolate=extrapolate,
+        **value.keywords(),
         **fit.keywords(),
     )
     show(result, show_plan, as_json=json)

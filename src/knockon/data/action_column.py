@@ -43,13 +43,22 @@ def is_discrete(values: Sequence[np.ndarray], action_type: str | None, has_prope
     return len(distinct) <= min(_FEW, max(2, len(values[0]) / 2))
 
 
-def fit_labels(name: str, values: np.ndarray, treated: Label | None) -> tuple[ActionSpace, np.ndarray]:
+def gaps(values: np.ndarray) -> np.ndarray:
+    return np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values)
+
+
+def coded(space: ActionSpace, values: Sequence[np.ndarray]) -> np.ndarray:
+    return space.parse(values[0] if space.discrete else np.column_stack(values))
+
+
+def fit_labels(name: str, values: np.ndarray, treated: Label | None) -> ActionSpace:
     if values.dtype == object:
         ids = np.array(list(dict.fromkeys(values.tolist())), object)
         labels: tuple[Label, ...] = tuple(ids[natural_order(ids)])
         codes = look_up(values, labels)
     else:
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct = np.unique(values)
+        codes = np.searchsorted(distinct, values)
         labels = tuple(int(value) if value.is_integer() else value for value in distinct.tolist())
     limits.require(
         len(labels), limits.LABELS, f"labels in {name!r}", "Merge some, or set `action_type` to numbers."
@@ -61,20 +70,17 @@ def fit_labels(name: str, values: np.ndarray, treated: Label | None) -> tuple[Ac
         code = numbers.index(1) if set(numbers) == {0, 1} else None
     elif (code := int(space.parse([treated])[0])) < 0:
         raise InputError(f"`treated` is {treated!r}, but the labels in {name!r} are {examples(labels, 20)}.")
-    return Labels(labels, space.ranking, code), codes.astype(np.int32)
+    return Labels(labels, space.ranking, code)
 
 
-def fit_numbers(
-    name: str, values: Sequence[np.ndarray], treated: Label | None
-) -> tuple[ActionSpace, np.ndarray]:
+def fit_numbers(name: str, values: Sequence[np.ndarray], treated: Label | None) -> ActionSpace:
     if treated is not None:
         raise InputError(
             f"`treated` names a label, but {name!r} is read as numbers. Set `action_type` to labels."
         )
-    actions = np.column_stack(values)
-    space = Numbers.fit(actions)
+    space = Numbers.fit(np.column_stack(values))
     _require_variety(name, bool((space.low < space.high).any()), space.low[0])
-    return space, actions
+    return space
 
 
 def _require_variety(name: str, varies: bool, value: Label) -> None:

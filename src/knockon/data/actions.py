@@ -42,7 +42,8 @@ class Labels:
         """Codes for raw labels; -1 for one that was never logged."""
         values = np.asarray(values)
         if values.dtype.kind in "biuf":
-            distinct, codes = np.unique(values.astype(np.float64), return_inverse=True)
+            distinct = np.unique(values.astype(np.float64))
+            codes = np.searchsorted(distinct, values)  # several times faster than asking for the inverse
             return np.array([self._code(value) for value in distinct.tolist()], np.int32)[codes.ravel()]
         codes, names = factorise(values.ravel())
         return np.array([self._code(name) for name in names], np.int32)[codes]

@@ -1,64 +1,59 @@
 """From a table's columns to a Log."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from knockon.data import action_column
-from knockon.data.actions import ActionSpace, Label
 from knockon.data.codes import renumber
 from knockon.data.column import Column
 from knockon.data.encoder import Encoder
 from knockon.data.layout import Layout, content_rank, lay_out
 from knockon.data.log import Log
-from knockon.data.placement import GraphSource, place
+from knockon.data.placement import place
 from knockon.data.roles import Roles
-from knockon.data.screening import screen
-from knockon.data.sources import open_table
+from knockon.data.table import Table
 from knockon.data.timeline import read_timeline
 from knockon.data.trajectories import follow, split_at_terminals
+from knockon.data.vocabulary import Reading, Vocabulary
 from knockon.errors import InputError
 
 
 def assemble(
-    source: Any,
-    roles: Roles,
-    graph: GraphSource,
-    action_type: str | None,
-    treated: Label | None,
-    ends: str | None,
+    opened: AbstractContextManager[Table], reading: Reading, shared: Vocabulary | None = None
 ) -> Log:
-    roles.check()
-    if ends not in (None, "terminal", "cutoff"):
-        raise InputError(f"`ends` must be terminal or cutoff, not {ends!r}.")
-    table, scored, described = _read(source, roles)
+    """The parts of a larger log are read with the vocabulary that they share."""
+    roles = reading.roles
+    table, scored, described = _read(opened, roles)
     line = read_timeline(table, roles, len(scored))
     if roles.terminal and not (roles.unit or roles.episode or roles.episode_length):
         line = split_at_terminals(line, table[roles.terminal].flags())
     outcome = table[roles.outcome].numbers()
-    action = action_column.read_actions([table[name] for name in roles.action], action_type)
-    discrete = action_column.is_discrete(action, action_type, bool(roles.propensity))
+    action = action_column.read_actions([table[name] for name in roles.action], reading.action_type)
     raw = {
-        name: table[name].raw()
+        name: shared.raw(table[name]) if shared else table[name].raw()
         for name in roles.covariates
         if name not in (roles.unit, roles.episode, roles.time)
     }
     content = None if roles.time else _content(table, roles, [*raw.values(), outcome, scored], action)
     layout = lay_out(table, roles, line, content)
     order = layout.position
-    placed = place(table, roles, layout, graph)
-    paths = follow(layout, roles, table.get(roles.terminal or ""), ends, placed.neighbours.kinds > 0)
+    placed = place(table, roles, layout, reading.graph)
+    paths = follow(layout, roles, table.get(roles.terminal or ""), reading.ends, placed.neighbours.linked)
 
     may_close = np.empty(len(order), bool)
     may_close[order] = paths.last & bool(roles.time)
     closing = _closing(table, roles, action, may_close & np.isnan(outcome))
-    space, actions = _actions(roles, [values[order] for values in action], closing[order], discrete, treated)
+    acted = [values[order[~closing[order]]] for values in action]
+    space = shared.space if shared else reading.fit_actions(acted)
+    actions = action_column.coded(space, acted)[np.where(closing[order], 0, np.cumsum(~closing[order]) - 1)]
+    encoder = shared and shared.encoder
     columns = layout.columns | {name: raw.pop(name)[order] for name in list(raw)}
     columns |= dict(zip(roles.action, np.atleast_2d(space.decode(actions).T), strict=True))
-    cluster, cluster_notes = _cluster(table, roles, layout)
-    log = Log(
+    cluster, cluster_ids, cluster_notes = _cluster(table, roles, layout)
+    return Log(
         roles=roles,
         columns=columns,
         unit=layout.unit,
@@ -72,9 +67,10 @@ def assemble(
         actions=actions,
         outcome=outcome[order],
         scored=scored[order],
-        weight=_weight(table, roles, scored)[order],
+        weight=_weight(table, roles, shared)[order],
         cluster=cluster,
-        propensity=_propensity(table[roles.propensity], closing, discrete)[order]
+        cluster_ids=cluster_ids,
+        propensity=_propensity(table[roles.propensity], closing, space.discrete)[order]
         if roles.propensity
         else None,
         successor=paths.successor,
@@ -83,18 +79,19 @@ def assemble(
         closing=closing[order],
         graph=placed.graph,
         neighbours=placed.neighbours,
-        encoder=Encoder.fit({name: columns[name] for name in roles.covariates}, space.encode(actions)),
+        encoder=encoder
+        or Encoder.fit({name: columns[name] for name in roles.covariates}, space.encode(actions)),
         position=order,
         clock=layout.clock,
         source=described,
+        notes=(*line.notes, *paths.notes, *placed.notes, *cluster_notes),
+        part_rows=reading.part_rows,
     )
-    notes = (*line.notes, *paths.notes, *placed.notes, *cluster_notes, *_missing_outcomes(log), *screen(log))
-    return replace(log, notes=notes)
 
 
-def _read(source: Any, roles: Roles) -> tuple[dict[str, Column], np.ndarray, str]:
+def _read(opened: AbstractContextManager[Table], roles: Roles) -> tuple[dict[str, Column], np.ndarray, str]:
     """The columns that have a role, which rows are scored, and how the table was read."""
-    with open_table(source, roles.names, roles.decimal) as table:
+    with opened as table:
         condition, reads = None, []
         if roles.score_where:
             from knockon.data.expression import Expression
@@ -123,8 +120,6 @@ def _read(source: Any, roles: Roles) -> tuple[dict[str, Column], np.ndarray, str
         raise InputError(
             f"`score_where` must be a condition, such as region = 'north', not {roles.score_where!r}."
         )
-    if not (scored == 1).any():
-        raise InputError(f"`score_where` ({roles.score_where}) is true on no row of {table.name}.")
     return columns, scored == 1, described
 
 
@@ -151,9 +146,7 @@ def _closing(
     table: Mapping[str, Column], roles: Roles, action: list[np.ndarray], allowed: np.ndarray
 ) -> np.ndarray:
     """A last row with neither action nor outcome only carries the final state."""
-    gaps = [
-        np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values) for values in action
-    ]
+    gaps = list(map(action_column.gaps, action))
     closing = np.all(gaps, axis=0) & allowed
     for name, gap in zip(roles.action, gaps, strict=True):
         table[name].refuse(
@@ -163,26 +156,13 @@ def _closing(
     return closing
 
 
-def _actions(
-    roles: Roles, values: list[np.ndarray], closing: np.ndarray, discrete: bool, treated: Label | None
-) -> tuple[ActionSpace, np.ndarray]:
-    name, acted = ", ".join(roles.action), [column[~closing] for column in values]
-    space, actions = (
-        action_column.fit_labels(name, acted[0], treated)
-        if discrete
-        else action_column.fit_numbers(name, acted, treated)
-    )
-    return space, actions[np.where(closing, 0, np.cumsum(~closing) - 1)]
-
-
-def _weight(table: Mapping[str, Column], roles: Roles, scored: np.ndarray) -> np.ndarray:
+def _weight(table: Mapping[str, Column], roles: Roles, shared: Vocabulary | None) -> np.ndarray:
     if not roles.sample_weight:
-        return np.ones(len(scored))
+        return np.ones(len(table[roles.outcome]))
     column = table[roles.sample_weight]
     weight = column.numbers()
     column.refuse(~(weight >= 0), "a sample weight must be 0 or more.")
-    column.refuse(scored & (not weight[scored].any()), "some scored row needs a weight above 0.")
-    return weight / weight.mean()
+    return weight / (shared.mean_weight if shared else weight.mean() or 1)
 
 
 def _propensity(column: Column, closing: np.ndarray, discrete: bool) -> np.ndarray:
@@ -194,21 +174,13 @@ def _propensity(column: Column, closing: np.ndarray, discrete: bool) -> np.ndarr
 
 def _cluster(
     table: Mapping[str, Column], roles: Roles, layout: Layout
-) -> tuple[np.ndarray | None, list[str]]:
+) -> tuple[np.ndarray | None, np.ndarray | None, list[str]]:
     if not roles.cluster:
-        return None, []
+        return None, None, []
     codes, ids = table[roles.cluster].ids(gaps=True)
     codes = codes[layout.position]
     gaps = int((codes < 0).sum())
     note = f"{gaps:,} row(s) have no {roles.cluster!r}. Each such unit is a cluster of its own."
-    return renumber(np.where(codes < 0, len(ids) + layout.unit, codes))[0], [note] * (gaps > 0)
-
-
-def _missing_outcomes(log: Log) -> list[str]:
-    counted = log.scored & ~log.closing
-    gaps, rows = int(np.isnan(log.outcome[counted]).sum()), int(counted.sum())
-    if gaps == rows:
-        raise InputError(f"The outcome {log.roles.outcome!r} is missing on every scored row of {log.source}.")
-    return [
-        f"The outcome is missing on {gaps:,} of {rows:,} scored rows, and is taken as missing at random."
-    ] * (gaps > 0)
+    cluster, used = renumber(np.where(codes < 0, len(ids) + layout.unit, codes))
+    alone = ["\0" + name for name in layout.unit_ids[used[used >= len(ids)] - len(ids)].tolist()]
+    return cluster, np.concatenate([ids[used[used < len(ids)]], np.array(alone, object)]), [note] * (gaps > 0)

@@ -27,6 +27,10 @@ def renumber(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         offset = keys.astype(np.intp) - keys.min()  # counting needs no sort
         present = np.bincount(offset) > 0
         return (np.cumsum(present, dtype=np.int32) - 1)[offset], np.flatnonzero(present) + keys.min()
+    changes = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+    if np.count_nonzero(changes) < len(keys) / 4:  # logs come in runs of equal days and times
+        distinct, codes = np.unique(keys[changes], return_inverse=True)
+        return codes.astype(np.int32)[changes.cumsum() - 1], distinct
     distinct, codes = np.unique(keys, return_inverse=True)
     return codes.astype(np.int32), distinct
 

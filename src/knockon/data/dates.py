@@ -8,6 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
+from knockon.data.codes import renumber
 from knockon.data.column import Column
 from knockon.errors import InputError
 
@@ -39,8 +40,8 @@ def read_moments(column: Column, date_order: str | None) -> Moments | None:
     """None unless the column holds dates or times."""
     if column.values.dtype.kind == "M":
         column.refuse(np.isnat(column.values), "every row needs a date or time.")
-        distinct, codes = np.unique(column.values.astype("datetime64[us]"), return_inverse=True)
-        return Moments(codes, distinct.astype(np.int64), distinct.astype(np.int64))
+        codes, distinct = renumber(column.values.astype("datetime64[us]").view(np.int64))
+        return Moments(codes, distinct, distinct)
     levels = column.levels or ()
     if sum(bool(_MOMENT.match(text)) for text in levels[:100]) * 2 <= len(levels[:100]):
         return None
@@ -54,10 +55,19 @@ def read_moments(column: Column, date_order: str | None) -> Moments | None:
     return Moments(column.values, local, local - offset)
 
 
+def shown_order(column: Column) -> str | None:
+    """The order of day and month, if a day past the 12th shows it."""
+    first, second = _leading_pairs(column.levels or ()).T > 12
+    return "day-first" if first.any() else "month-first" if second.any() else None
+
+
+def _leading_pairs(levels: Sequence[str]) -> np.ndarray:
+    pairs = [match.groups() if (match := _YEAR_LAST.match(text)) else (0, 0) for text in levels]
+    return np.array(pairs, int).reshape(-1, 2)
+
+
 def _day_first(column: Column, levels: Sequence[str], date_order: str | None) -> bool:
-    pairs = np.array(
-        [match.groups() if (match := _YEAR_LAST.match(text)) else (0, 0) for text in levels], int
-    )
+    pairs = _leading_pairs(levels)
     first, second = pairs.T
     if date_order is None and not (pairs > 12).any():
         problem = "the day or the month could come first. Set `date_order` to day-first or month-first."

@@ -10,6 +10,4 @@ def extra(module: str, group: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(
-            f"This input needs {module}. Install it with: pip install 'knockon[{group}]'"
-        ) from None
+        raise InputError(f"This needs {module}. Install it with: pip install 'knockon[{group}]'") from None

@@ -3,6 +3,8 @@
 from knockon.errors import InputError
 
 ROWS = 200_000_000
+STORED_ROWS = 10_000_000_000
+"""Of a Parquet log that is read by episode."""
 COLUMNS = 20_000
 COVARIATES = 2_000
 LABELS = 1_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,7 +16,17 @@ from knockon.data.neighbours import Neighbours
 from knockon.data.placement import GraphSource
 from knockon.data.roles import Names, Roles, listed, radii
 from knockon.data.rows import Rows
+from knockon.data.vocabulary import Reading
 from knockon.errors import InputError
+
+if TYPE_CHECKING:
+    from knockon.data.store import Store
+
+PART_ROWS = 250_000
+FEWEST_OUTCOMES = 10
+"""That a fit needs."""
+LASTING = 0.9
+"""An action was assigned by unit, or by episode, if that explains this share of its variance."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +51,7 @@ class Log:
     scored: np.ndarray
     weight: np.ndarray
     cluster: np.ndarray | None
+    cluster_ids: np.ndarray | None
     propensity: np.ndarray | None
     successor: np.ndarray
     """The row of the same unit at the next step, or -1."""
@@ -59,6 +70,10 @@ class Log:
     source: str = "the table"
     """How the table was read, in words."""
     notes: tuple[str, ...] = ()
+    part_rows: int = PART_ROWS
+    """A large log is worked on in parts of whole episodes, of about this many rows."""
+    store: "Store | None" = None
+    """Where set, the arrays hold only a sample of the episodes, and this reads them all from disk."""
 
     def __post_init__(self) -> None:
         for value in (*vars(self).values(), *self.columns.values()):
@@ -69,7 +84,35 @@ class Log:
         return len(self.outcome)
 
     def __repr__(self) -> str:
-        return f"Log({len(self):,} rows, {len(self.unit_ids):,} units, {len(self.episode_ids):,} episodes)"
+        rows, units, episodes = self.extent
+        return f"Log({rows:,} rows, {units:,} units, {episodes:,} episodes{', on disk' * bool(self.store)})"
+
+    @property
+    def extent(self) -> tuple[int, int, int]:
+        """How many rows, units and episodes the log has, those on disk included."""
+        if self.store is None:
+            return len(self), len(self.unit_ids), len(self.episode_ids)
+        catalogue = self.store.catalogue
+        return int(catalogue.rows.sum()), len(self.store.unit_ids) or len(self.unit_ids), len(catalogue.ids)
+
+    @property
+    def known(self) -> np.ndarray:
+        """The rows whose outcome counts and was seen."""
+        return self.scored & np.isfinite(self.outcome) & (self.weight > 0)
+
+    @cached_property
+    def assigned_by_unit(self) -> bool:
+        """Then it is units that are independent, and no episode holds one whole."""
+        return self.assigned_by(self.unit) and not self.assigned_by(self.episode)
+
+    def assigned_by(self, group: np.ndarray) -> bool:
+        """Whether the action hardly varies within these groups, so that they are what was assigned."""
+        counts = np.bincount(group)
+        if len(counts) == 1 or 2 * len(counts) > len(self):
+            return False
+        actions = self.space.encode(self.actions).T.astype(np.float64)
+        within = sum(column @ column - (np.bincount(group, column) ** 2 / counts).sum() for column in actions)
+        return bool(within / (len(self) - len(counts)) < (1 - LASTING) * actions.var(axis=1).sum())
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -86,10 +129,12 @@ class Log:
     def rows(self) -> Rows:
         return Rows(self.columns, self.frame, self.unit, self.unit_ids, self.neighbours, self.step)
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray, whole_frames: bool = False) -> Self:
         """These rows alone (sorted indices), with the same encoder and action space."""
-        moved = np.full(len(self) + 1, -1, np.int32)
-        moved[:-1][rows] = np.arange(len(rows))
+        later = self.successor[rows]
+        moved = np.searchsorted(rows, later).clip(max=len(rows) - 1).astype(np.int32)
+        cluster, clusters = (None, None) if self.cluster is None else renumber(self.cluster[rows])
+        frame = renumber(self.frame[rows])[0]
         unit, units = renumber(self.unit[rows])
         episode, episodes = renumber(self.episode[rows])
         return replace(
@@ -98,13 +143,17 @@ class Log:
             columns={name: values[rows] for name, values in self.columns.items()},
             unit=unit,
             episode=episode,
-            frame=renumber(self.frame[rows])[0],
+            frame=frame,
             unit_ids=self.unit_ids[units],
             episode_ids=self.episode_ids[episodes],
-            weight=self.weight[rows] / self.weight[rows].mean(),
-            cluster=None if self.cluster is None else renumber(self.cluster[rows])[0],
-            successor=moved[self.successor[rows]],
-            neighbours=self.neighbours.take(rows),
+            weight=self.weight[rows] / (self.weight[rows].mean() or 1),
+            cluster=cluster,
+            cluster_ids=None if self.cluster_ids is None else self.cluster_ids[clusters],
+            successor=np.where(rows[moved] == later, moved, -1),
+            neighbours=self.neighbours.side_by_side(rows, frame)
+            if whole_frames
+            else self.neighbours.take(rows),
+            store=None,
         )
 
     @classmethod
@@ -141,9 +190,10 @@ class Log:
         step_length: str | None = None,
         date_order: str | None = None,
         decimal: str | None = None,
+        part_rows: int = PART_ROWS,
     ) -> "Log":
         """Reads one long table: a file, a pandas, polars or Arrow frame, or a dict of columns."""
-        from knockon.data.assemble import assemble
+        from knockon.data.opening import read_log
 
         if covariates is None:
             raise InputError("Name the `covariates`: what was known before acting. If nothing was, say none.")
@@ -171,7 +221,7 @@ class Log:
             categorical=listed(categorical),
         )
         source = GraphSource(graph, directed, edge_type, edge_weight, graph_id)
-        return assemble(table, roles, source, action_type, treated, ends)
+        return read_log(table, Reading(roles, source, action_type, treated, ends, part_rows))
 
     @classmethod
     def from_transitions(

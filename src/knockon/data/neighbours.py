@@ -1,11 +1,14 @@
 """Who affects whom, row by row, in memory proportional to the edges."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+
+from knockon.data.codes import renumber
 
 
 class Edges(NamedTuple):
@@ -58,9 +61,22 @@ class Neighbours:
         members = sparse.csr_array((np.ones(len(group), np.float32), (group, np.arange(len(group)))))
         return cls(members, group.astype(np.int32)[:, None], shared=True)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of the parts' rows laid end to end."""
+        pools = np.cumsum([0, *(part.members.shape[0] for part in parts)], dtype=np.int32)
+        members = sparse.block_diag([part.members for part in parts], "csr", np.float32)
+        pool = np.concatenate([part.pool + first for part, first in zip(parts, pools, strict=False)])
+        return cls(sparse.csr_array(members), pool, parts[0].shared)
+
     @property
     def kinds(self) -> int:
         return self.pool.shape[1]
+
+    @property
+    def linked(self) -> bool:
+        """Whether any row has a neighbour."""
+        return bool(self.members.nnz > (self.members.shape[0] if self.shared else 0))
 
     @cached_property
     def degree(self) -> np.ndarray:
@@ -76,7 +92,8 @@ class Neighbours:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """As `total`, but the weighted mean, which is 0 for an island."""
-        return self.total(values) / np.where(self.degree > 0, self.degree, 1)[:, :, None]
+        total = self.total(values)
+        return np.divide(total, np.where(self.degree > 0, self.degree, 1)[:, :, None], out=total)
 
     def edges(self, most: int) -> Edges:
         """Edge by edge. In a large group, each member hears and is heard by `most` of the others."""
@@ -107,10 +124,11 @@ class Neighbours:
         pools = self.pool[rows]
         if self.shared:
             return self.from_groups(
-                np.unique(copy * self.members.shape[0] + pools[:, 0], return_inverse=True)[1]
+                np.unique(copy * np.int64(self.members.shape[0]) + pools[:, 0], return_inverse=True)[1]
             )
         members = self.members[pools.ravel()]
-        shift = np.repeat(np.repeat(np.arange(len(rows)) - rows, self.kinds), np.diff(members.indptr))
+        shift = (np.arange(len(rows)) - rows).astype(members.indices.dtype)
+        shift = np.repeat(np.repeat(shift, self.kinds), np.diff(members.indptr))
         moved = sparse.csr_array(
             (members.data, members.indices + shift, members.indptr), (pools.size, len(rows))
         )
@@ -126,7 +144,7 @@ class Neighbours:
             listeners = self.pool[nodes]
             heard, pool = np.unique(listeners, return_inverse=True) if self.shared else _in_order(listeners)
             members = self.members[heard]
-            senders, sender = np.unique(members.indices, return_inverse=True)
+            sender, senders = renumber(members.indices)
             nodes = np.concatenate([nodes, senders[~np.isin(senders, nodes, assume_unique=True)]])
         order = np.argsort(nodes)
         place = order[np.searchsorted(nodes, senders, sorter=order)]

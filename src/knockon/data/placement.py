@@ -29,8 +29,15 @@ class GraphSource:
     edge_type: str | None = None
     edge_weight: str | None = None
     graph_id: str | None = None
+    known: Graph | None = None
+
+    def settled(self, roles: Roles, unit_ids: np.ndarray) -> "GraphSource":
+        """Read once, for all the parts of a log."""
+        return self if self.graph is None else replace(self, known=self.read(roles, unit_ids))
 
     def read(self, roles: Roles, unit_ids: np.ndarray) -> Graph:
+        if self.known is not None:
+            return self.known
         graph, library = self.graph, type(self.graph).__module__.partition(".")[0]
         if not roles.unit:
             raise InputError("A graph is joined to the table by id. Name the column of ids as `unit`.")
@@ -100,7 +107,7 @@ def _by_graph(graph: Graph, roles: Roles, layout: Layout, points: np.ndarray | N
         located = np.full((len(ids), 2), np.nan)
         located[node[known]] = points[_last_rows(layout)[known]]
         graph = replace(graph, points=located, outlines=None, lonlat=bool(roles.lonlat))
-    return _placed(graph, graph.among(layout.unit_ids, layout.unit, layout.frame), [*graph.notes, *notes])
+    return Placed(graph, graph.among(layout.unit_ids, layout.unit, layout.frame), [*graph.notes, *notes])
 
 
 def _by_group(column: Column, layout: Layout) -> Placed:
@@ -112,7 +119,7 @@ def _by_group(column: Column, layout: Layout) -> Placed:
         (codes < 0).any()
     )
     graph = replace(graph, group=renumber(group[_last_rows(layout)])[0])
-    return _placed(graph, Neighbours.from_groups(combine(layout.frame, group)), notes)
+    return Placed(graph, Neighbours.from_groups(combine(layout.frame, group)), notes)
 
 
 def _by_distance(points: np.ndarray, roles: Roles, layout: Layout) -> Placed:
@@ -127,20 +134,13 @@ def _by_distance(points: np.ndarray, roles: Roles, layout: Layout) -> Placed:
     )
     graph = Graph.from_map(maps.Map(links, homes, None, lonlat))
     if (points == homes[layout.unit]).all():
-        return _placed(graph, repeat_edges(graph, np.arange(len(homes)), layout.unit, layout.frame), [])
+        return Placed(graph, repeat_edges(graph, np.arange(len(homes)), layout.unit, layout.frame), [])
     rows = np.arange(len(points))
     moving = Graph.from_links(
         link_points(layout.unit_ids[layout.unit], points, roles.nearest, roles.radius, lonlat, layout.frame)
     )
-    return _placed(
+    return Placed(
         graph,
         repeat_edges(moving, rows, rows, layout.frame),
         ["Units move, so their neighbours are found anew in each episode and step."],
     )
-
-
-def _placed(graph: Graph, neighbours: Neighbours, notes: list[str]) -> Placed:
-    if neighbours.members.nnz > (neighbours.members.shape[0] if neighbours.shared else 0):
-        return Placed(graph, neighbours, notes)
-    note = "No unit has a neighbour, so units are taken not to affect each other."
-    return Placed(graph, Neighbours.none(len(neighbours.pool)), [*notes, note])

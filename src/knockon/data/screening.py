@@ -1,9 +1,13 @@
-"""Signs that a covariate is not what it should be."""
+"""Checks on a log as a whole: whether it has outcomes and links, and covariates that are what they seem."""
+
+from dataclasses import replace
 
 import numpy as np
 
+from knockon.data.action_column import gaps
 from knockon.data.encoder import MOST_LEVELS
 from knockon.data.log import Log
+from knockon.data.neighbours import Neighbours
 from knockon.errors import InputError
 
 _ENOUGH_ROWS = 30
@@ -11,7 +15,35 @@ _ENOUGH_ROWS = 30
 _CLEAR_Z = 4
 
 
-def screen(log: Log) -> list[str]:
+def review(log: Log) -> Log:
+    """Refuses a log that can answer nothing, and adds notes on the rest."""
+    notes = [*log.notes, *_on_outcomes(log), *_on_covariates(log)]
+    if log.neighbours.kinds and not log.neighbours.linked:
+        notes.append("No unit has a neighbour, so units are taken not to affect each other.")
+        log = replace(log, neighbours=Neighbours.none(len(log)))
+    if log.store is not None:
+        notes = [f"In a sample of {len(log.episode_ids):,} episodes: {note}" for note in notes]
+    return replace(log, notes=tuple(notes))
+
+
+def _on_outcomes(log: Log) -> list[str]:
+    roles, counted = log.roles, log.scored & ~log.closing
+    if not log.scored.any():
+        raise InputError(f"`score_where` ({roles.score_where}) is true on no row of {log.source}.")
+    if not log.weight[log.scored].any():
+        raise InputError(
+            f"In column {roles.sample_weight!r} of {log.source}, some scored row needs a weight above 0."
+        )
+    missing, rows = int(np.isnan(log.outcome[counted]).sum()), int(counted.sum())
+    if missing == rows:
+        raise InputError(f"The outcome {roles.outcome!r} is missing on every scored row of {log.source}.")
+    note = (
+        f"The outcome is missing on {missing:,} of {rows:,} scored rows, and is taken as missing at random."
+    )
+    return [note] * (missing > 0)
+
+
+def _on_covariates(log: Log) -> list[str]:
     """Refuses a covariate that is the action or the outcome in disguise; returns notes on the rest."""
     acted = ~log.closing if log.closing.any() else slice(None)
     actions, outcome = log.actions[acted], log.outcome[acted]
@@ -30,7 +62,7 @@ def screen(log: Log) -> list[str]:
                 "so it was not known before "
                 "acting. Remove it from `covariates`."
             )
-        missing = np.equal(values, np.array(None)) if values.dtype == object else np.isnan(values)
+        missing = gaps(values)
         if missing.all():
             notes.append(f"The covariate {name!r} has no values, and is ignored.")
         elif missing.any() and _predicts(missing, actions, log.space.discrete):

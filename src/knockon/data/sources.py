@@ -22,23 +22,18 @@ def open_table(source: Any, expected: Sequence[str] = (), decimal: str | None = 
     if not isinstance(source, str | os.PathLike):
         yield _in_memory(source, decimal or ".")
         return
-    import duckdb
-
     from knockon.data import delimited, parquet, sql, text_files
 
     path = existing(source)
-    try:
-        with TemporaryDirectory() as folder, sql.connect(files=True) as db:
-            if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
-                yield parquet.open_parquet(db, path)
-            else:
-                plain = Path(folder) / "plain.csv"
-                form = text_files.write_plain(path, plain, expected)
-                sheet = path.suffix.lower() in text_files.WORKBOOKS
-                yield delimited.open_delimited(db, plain, str(path), form, expected, decimal, sheet)
-    except (duckdb.Error, OSError) as error:
-        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
-        raise InputError(f"Cannot read {path}: {cause}") from None
+    if parquet.is_parquet(path):
+        with parquet.open_parquet(path) as table:
+            yield table
+        return
+    with sql.reading(path), TemporaryDirectory() as folder, sql.connect(files=True) as db:
+        plain = Path(folder) / "plain.csv"
+        form = text_files.write_plain(path, plain, expected)
+        sheet = path.suffix.lower() in text_files.WORKBOOKS
+        yield delimited.open_delimited(db, plain, str(path), form, expected, decimal, sheet)
 
 
 def _in_memory(frame: Any, decimal: str) -> Table:

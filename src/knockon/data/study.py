@@ -15,7 +15,7 @@ _NAMES = ((str, list), "a name or a list of names")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("action", "covariates", "categorical", "coords", "lonlat"), _NAMES),
     "directed": ((bool,), "true or false"),
-    "nearest": ((int,), "a whole number"),
+    **dict.fromkeys(("nearest", "part_rows"), ((int,), "a whole number")),
     "radius": ((int, float, list), "a number or a list of numbers"),
     "treated": ((str, int, float), "a label"),
 }

@@ -30,7 +30,7 @@ def read_timeline(table: Mapping[str, Column], roles: Roles, rows: int) -> Timel
     zeros = np.zeros(rows, np.int32)
     line = Timeline(zeros, np.array(["1"], object), zeros)
     if roles.episode:
-        line = Timeline(*_episodes(table[roles.episode], roles.date_order), zeros)
+        line = Timeline(*read_episodes(table[roles.episode], roles.date_order), zeros)
     if not roles.time:
         return line
     if moments := read_moments(table[roles.time], roles.date_order):
@@ -44,7 +44,7 @@ def read_timeline(table: Mapping[str, Column], roles: Roles, rows: int) -> Timel
     return _stepped(replace(line, time=time), *renumber(time))
 
 
-def _episodes(column: Column, date_order: str | None) -> tuple[np.ndarray, np.ndarray]:
+def read_episodes(column: Column, date_order: str | None) -> tuple[np.ndarray, np.ndarray]:
     codes, ids = column.ids()
     if moments := read_moments(column, date_order):
         _, first, rank = np.unique(moments.instant, return_index=True, return_inverse=True)

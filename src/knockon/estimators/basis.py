@@ -1,4 +1,8 @@
-"""Features of a neighbourhood that do not depend on any fit: what the weights balance and the ridge uses."""
+"""Features of a neighbourhood that do not depend on any fit: what the weights balance and the ridge uses.
+
+Arrays are rows × columns but stored column by column: there are many narrow ones, and NumPy is several times
+faster along a long axis.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -72,8 +76,7 @@ class Basis:
         self, piece: Piece, features: np.ndarray, actions: np.ndarray, learned: np.ndarray
     ) -> np.ndarray:
         """Rows × columns, from the nodes' features and encoded actions. `learned` comes last."""
-        families = self._families(piece, features, actions)
-        return np.hstack([*(family.values for family in families), learned], dtype=np.float32)
+        return _joined(*(family.values for family in self._families(piece, features, actions)), learned)
 
     def layout(
         self, piece: Piece, features: np.ndarray, actions: np.ndarray, learned: int
@@ -85,27 +88,28 @@ class Basis:
 
     def covariates(self, features: np.ndarray) -> np.ndarray:
         """The columns that need neither actions nor neighbours."""
-        x = features[:, self.order]
-        return np.hstack([np.ones((len(x), 1), np.float32), x, self._bends(features), _pairs(x)])
+        x = features.T[self.order].T
+        return _joined(np.ones((len(x), 1)), x, self._bends(features), _pairs(x))
 
     def _bends(self, features: np.ndarray) -> np.ndarray:
-        return _hinges(features[:, self.curved], self.knots)
+        return _hinges(features.T[self.curved].T, self.knots)
 
     def _peaks(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Fourth powers, so the root of their sum is near the most extreme neighbour with each action."""
-        x = features[:, self.curved[:PEAKED]]
+        x = features.T[self.curved[:PEAKED]].T
         if len(self.action_knots):
-            extremes = np.maximum(np.hstack([x, -x, actions, -actions]), 0)
+            extremes = np.maximum(_joined(x, -x, actions, -actions), 0)
         else:
-            labels = np.hstack([actions, 1 - actions.sum(axis=1, keepdims=True)])
-            extremes = _products(labels, np.maximum(np.hstack([1 + x, 1 - x]), 0))
+            labels = _joined(actions, 1 - actions.sum(axis=1, keepdims=True))
+            extremes = _products(labels, np.maximum(_joined(1 + x, 1 - x), 0))
         return np.square(np.square(extremes))
 
     def _families(self, piece: Piece, features: np.ndarray, actions: np.ndarray) -> Iterator[Family]:
         rows = len(piece.rows)
-        x, a, bends = features[:, self.order], actions - self.action_mean, self._bends(features)
+        features, actions = np.asfortranarray(features), np.asfortranarray(actions)
+        x, a, bends = features.T[self.order].T, actions - self.action_mean, self._bends(features)
         numbers = a[:, : len(self.action_knots)]
-        doses = np.hstack([numbers**2, _hinges(numbers, self.action_knots)])
+        doses = _joined(numbers**2, _hinges(numbers, self.action_knots))
         mixed = _products(a, x)
         own_x, own_a, own_bends, pairs = x[:rows], a[:rows], bends[:rows], _pairs(x[:rows])
 
@@ -125,11 +129,11 @@ class Basis:
             return
 
         sent = [x, a, actions, *([mixed, bends, doses, self._peaks(features, actions)] if self.deep else [])]
-        heard = piece.mean(np.hstack(sent))
+        heard = piece.mean(_joined(*sent))
         edges = np.cumsum([part.shape[1] for part in sent])[:-1]
         for kind in range(piece.neighbours.kinds):
             size = piece.size[:rows, kind, None]
-            means = np.split(heard[:, kind], edges, axis=1)
+            means = np.split(np.asfortranarray(heard[:, kind]), edges, axis=1)
             yield from self._spillovers(own_x, own_a, size, self.size_mean[kind], means)
         yield Family(Role.CONFOUNDER, piece.far_mean(x))
         yield Family(Role.MAIN, piece.far_mean(a))
@@ -146,21 +150,21 @@ class Basis:
         few_x, few_near_x = x[:, :CURVED], near_x[:, :CURVED]
 
         yield Family(Role.MAIN, near_a)
-        yield Family(Role.CONFOUNDER, np.hstack([size - usual_size, linked, relative_degree]))
+        yield Family(Role.CONFOUNDER, _joined(size - usual_size, linked, relative_degree))
         yield Family(Role.CONFOUNDER, near_x)
         yield Family(
-            Role.CONFOUNDER, np.hstack([few_near_x * relative_degree, few_near_x**2, few_near_x * few_x])
+            Role.CONFOUNDER, _joined(few_near_x * relative_degree, few_near_x**2, few_near_x * few_x)
         )
         yield Family(Role.EXPOSURE, _products(a, near_a))
-        yield Family(Role.DETAIL, np.hstack([near_a * relative_degree, near_a * (size - usual_size)]))
-        yield Family(Role.DETAIL, _products(a, np.hstack([size - usual_size, few_near_x])))
-        yield Family(Role.DETAIL, _products(near_a, np.hstack([few_x, few_near_x])))
+        yield Family(Role.DETAIL, _joined(near_a * relative_degree, near_a * (size - usual_size)))
+        yield Family(Role.DETAIL, _products(a, _joined(size - usual_size, few_near_x)))
+        yield Family(Role.DETAIL, _products(near_a, _joined(few_x, few_near_x)))
         if len(self.action_knots):
-            bent = np.hstack([near_a**2, _hinges(near_a, self.action_knots / 2)])
+            bent = _joined(near_a**2, _hinges(near_a, self.action_knots / 2))
         else:
             share = share[:, :CURVED]
             bent = _hinges(share, np.tile(SHARES, (share.shape[1], 1))) * linked * 4
-            every_share = np.hstack([share, linked - share.sum(axis=1, keepdims=True)])
+            every_share = _joined(share, linked - share.sum(axis=1, keepdims=True))
             # Thresholds sit a little below round shares, which rounding would put on either side.
             yield Family(Role.DETAIL, _steps(every_share, SHARES[:3] - 1e-3))
             yield Family(Role.DETAIL, _steps(every_share * degree, COUNTS))
@@ -170,7 +174,7 @@ class Basis:
         if richer:
             near_mixed, near_bends, near_doses, peaks = richer
             yield Family(Role.CONFOUNDER, near_bends)
-            yield Family(Role.DETAIL, np.hstack([near_mixed, near_doses]))
+            yield Family(Role.DETAIL, _joined(near_mixed, near_doses))
             yield Family(Role.DETAIL, near_mixed * relative_degree)
             yield Family(Role.DETAIL, np.sqrt(np.sqrt(np.maximum(peaks * degree, 0))))
 
@@ -183,21 +187,27 @@ def _knots(values: np.ndarray) -> np.ndarray:
     return np.quantile(values, QUANTILES, axis=0).T.astype(np.float32).reshape(-1, len(QUANTILES))
 
 
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    joined = np.empty((sum(part.shape[1] for part in parts), len(parts[0])), np.float32)
+    return np.concatenate([part.T for part in parts], out=joined).T
+
+
 def _hinges(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """Each hinge opens away from the middle, which keeps it apart from the straight line."""
     outwards = np.where(np.arange(knots.shape[1]) < knots.shape[1] // 2, -1, 1).astype(np.float32)
-    return np.maximum((values[:, :, None] - knots) * outwards, 0).reshape(len(values), -1)
+    hinges = (values.T[:, None] - knots[:, :, None]) * outwards[:, None]
+    return np.maximum(hinges, 0, out=hinges).reshape(-1, len(values)).T
 
 
 def _steps(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    return (values[:, :, None] > thresholds).reshape(len(values), -1)
+    return (values.T[:, None] > thresholds[:, None]).reshape(-1, len(values)).T
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     right = right[:, : WIDEST // max(left.shape[1], 1)]
-    return (left[:, None, :] * right[:, :, None]).reshape(len(left), -1)
+    return (right.T[:, None] * left.T).reshape(-1, len(left)).T
 
 
 def _pairs(values: np.ndarray) -> np.ndarray:
     first, second = np.triu_indices(min(values.shape[1], CURVED))
-    return values[:, first] * values[:, second]
+    return (values.T[first] * values.T[second]).T

@@ -1,8 +1,9 @@
 """A log as the estimators see it: arrays, folds, and how much of the graph to use."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -10,8 +11,11 @@ from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.estimators.pieces import Piece, cut, split
 from knockon.inference.blocks import FOLDS, Blocks
+from knockon.options import Pooling
+from knockon.workers import run_all
 
-Pooling = Literal["deepset", "mean", "none"]
+Answer = TypeVar("Answer")
+THREADED_ROWS = 50_000
 ROWS_PER_LASTING_UNIT = 10
 MOST_LASTING_UNITS = 50_000
 
@@ -37,15 +41,24 @@ class Design:
     """The rows with weight, so ordered that neighbours lie close together."""
     carried: int = 0
     """How many of the last features hold earlier actions."""
+    degree: np.ndarray | None = None
+    """The true one, where `neighbours` are cut short."""
 
     @classmethod
-    def of(cls, log: Log, blocks: Blocks, pooling: Pooling, hops: int, rng: np.random.Generator) -> Self:
+    def of(
+        cls,
+        log: Log,
+        blocks: Blocks,
+        pooling: Pooling,
+        hops: int,
+        rng: np.random.Generator,
+        counted: np.ndarray | None = None,
+    ) -> Self:
+        """The rows that are `counted` get weight; by default, the scored ones."""
         neighbours = Neighbours.none(len(log)) if pooling == "none" else log.neighbours
-        weight = np.where(log.scored, log.weight / log.weight[log.scored].mean(), 0)
-        units = len(log.unit_ids)
-        repeated = blocks.kind != "units" and 1 < units <= min(
-            len(log) / ROWS_PER_LASTING_UNIT, MOST_LASTING_UNITS
-        )
+        counted = log.scored if counted is None else counted
+        weight = log.weight * counted
+        weight *= counted.sum() / (weight.sum() or 1)
         group = neighbours.pool[:, 0] if neighbours.shared else blocks.block
         order = np.lexsort((group, log.frame))
         return cls(
@@ -56,15 +69,42 @@ class Design:
             pooling == "deepset",
             hops,
             log.unit,
-            units if repeated else 0,
+            0 if blocks.kind == "units" else lasting_units(len(log.unit_ids), len(log)),
             weight,
             *blocks.folds(rng, (weight > 0) & np.isfinite(log.outcome)),
             order[weight[order] > 0],
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of the parts' rows laid end to end."""
+        first = np.cumsum([0, *(len(part.unit) for part in parts)])
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BY_ROW, "degree")
+        }
+        order = np.concatenate([part.order + start for part, start in zip(parts, first, strict=False)])
+        neighbours = Neighbours.joined([part.neighbours for part in parts])
+        return replace(parts[0], **arrays, neighbours=neighbours, order=order)
+
+    def around(self, rows: np.ndarray) -> tuple[np.ndarray, Self]:
+        """These rows and then all that they hear; and the design in which only the former have weight."""
+        nodes = self.neighbours.around(rows, self.hops)[0]
+        arrays: dict[str, Any] = {name: getattr(self, name)[nodes] for name in _BY_ROW}
+        arrays["weight"][len(rows) :] = 0
+        local, degree = self.neighbours.take(nodes), self.neighbours.degree[nodes]
+        return nodes, replace(self, **arrays, neighbours=local, order=np.arange(len(rows)), degree=degree)
+
+    @property
+    def unit_weights(self) -> np.ndarray:
+        return self.by_unit(self.weight)
+
+    def by_unit(self, values: np.ndarray) -> np.ndarray:
+        """Sums for the units that have lasting effects."""
+        return np.bincount(self.unit, values, self.units) if self.units else np.zeros(0)
+
     @cached_property
     def size(self) -> np.ndarray:
-        return np.log1p(self.neighbours.degree)
+        return np.log1p(self.neighbours.degree if self.degree is None else self.degree)
 
     @cached_property
     def pieces(self) -> list[tuple[int, Piece]]:
@@ -73,3 +113,18 @@ class Design:
         parts = [part for fold in range(FOLDS) for part in split(self.order[folds == fold], self.neighbours)]
         pieces = cut(self.neighbours, self.unit, parts, self.hops)
         return [(int(self.fold[piece.rows[0]]), piece) for piece in pieces]
+
+    def each_piece(self, function: Callable[[int, Piece], Answer]) -> Iterator[Answer]:
+        return self.side_by_side(lambda pair: function(*pair), self.pieces)
+
+    def side_by_side(self, function: Callable[[Any], Answer], items: Iterable[Any]) -> Iterator[Answer]:
+        """`map`, on several cores where the design is large enough to gain by that."""
+        return map(function, items) if len(self.unit) < THREADED_ROWS else run_all(function, items)
+
+
+_BY_ROW = ("features", "actions", "unit", "weight", "fold", "check")
+
+
+def lasting_units(units: int, rows: float) -> int:
+    """How many units are seen often enough to get effects of their own: all or none."""
+    return units if 1 < units <= min(rows / ROWS_PER_LASTING_UNIT, MOST_LASTING_UNITS) else 0

@@ -34,15 +34,13 @@ class Drift:
     output: int
     feature: int
     fading: float
+    causes: np.ndarray
+    """The regression's columns that hold the plain effects of actions."""
     slopes: np.ndarray
-    """Fits × the plain effects of actions. The fits differ by all of their noise, about a shrunk mean."""
+    """Fits × causes. The fits differ by all of their noise, about a shrunk mean."""
 
-    def predict(self, fit: int, features: np.ndarray, causes: np.ndarray) -> np.ndarray:
-        return causes @ self.slopes[fit] - self.fading * features[:, self.feature]
-
-
-def cause_columns(fit: Fit) -> np.ndarray:
-    return np.flatnonzero(fit.roles == Role.MAIN)[1:]
+    def predict(self, fit: int, features: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return columns[:, self.causes] @ self.slopes[fit] - self.fading * features[:, self.feature]
 
 
 def find_drifts(log: Log, states: list[State], fit: Fit, blocks: Blocks) -> tuple[Drift, ...]:
@@ -57,7 +55,7 @@ def find_drifts(log: Log, states: list[State], fit: Fit, blocks: Blocks) -> tupl
     if not (features and weight.any()):
         return ()
 
-    plain, causes = len(cause_columns(fit)), _causes(log, fit)
+    plain, causes = len(_plain_effects(fit)), _causes(log, fit)
     scale = causes[weight > 0].std(axis=0) + 1e-4
     futures = log.features[:, features][ahead].transpose(0, 2, 1).reshape(len(log), -1)
     values = np.hstack([futures, causes / scale], dtype=np.float64)
@@ -69,10 +67,23 @@ def find_drifts(log: Log, states: list[State], fit: Fit, blocks: Blocks) -> tupl
     for (name, output), feature, later in zip(numbers.items(), features, by_state, strict=True):
         evidence = score_test(later, causes, weight, blocks, spent) if spent < 0.5 else None
         if evidence is not None and evidence.p_value > CHANCE:
-            spread = np.nanstd(log.columns[name])
-            slopes = _slopes(causes[:, :plain], later[:, 0], weight, fit.design.fold) / scale[:plain]
-            drifts.append(Drift(name, int(output), feature, spread * _fading(log, feature), spread * slopes))
+            spread = log.encoder.parts[name].scale  # type: ignore[union-attr]
+            slopes = _slopes(causes[:, :plain], later[:, 0], weight, blocks.block % FOLDS) / scale[:plain]
+            drifts.append(
+                Drift(
+                    name,
+                    int(output),
+                    feature,
+                    spread * _fading(log, feature),
+                    _plain_effects(fit),
+                    spread * slopes,
+                )
+            )
     return tuple(drifts)
+
+
+def _plain_effects(fit: Fit) -> np.ndarray:
+    return np.flatnonzero(fit.roles == Role.MAIN)[1:]
 
 
 def _rows_ahead(log: Log) -> np.ndarray:
@@ -93,7 +104,7 @@ def _columns(fit: Fit, role: Role) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def _causes(log: Log, fit: Fit) -> np.ndarray:
     """The plain effects of actions, then the own action crossed with the most telling covariates."""
-    plain = np.zeros((len(log), len(cause_columns(fit))))
+    plain = np.zeros((len(log), len(_plain_effects(fit))))
     for rows, columns in _columns(fit, Role.MAIN):
         plain[rows] = columns[:, 1:]
     return np.hstack([plain, plain[:, :1] * fit.design.features[:, fit.regression.basis.order[:CROSSED]]])

@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.actions import ActionSpace
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.one_shot import OneShot, Target
+from knockon.estimators.scoring import Scorer, Target
 from knockon.policies import Decision
 
 MOST_EDGES = 4_000_000
@@ -18,12 +17,11 @@ MOST_EDGES = 4_000_000
 class Exposure:
     """The fit on two copies of the log. The rows of the first are scored, and listen to the second."""
 
-    twin: OneShot
-    space: ActionSpace
+    twin: Scorer
 
     @classmethod
-    def of(cls, estimator: OneShot, space: ActionSpace) -> Self:
-        design, rows = estimator.fit.design, len(estimator.outcome)
+    def of(cls, scorer: Scorer) -> Self:
+        design, rows = scorer.section.design, len(scorer.section.log)
         receiver, sender, kind, weight, stands_for = design.neighbours.edges(max(MOST_EDGES // rows, 24))
         receiver, sender = np.r_[receiver, receiver + rows], np.tile(sender + rows, 2)
         weight, kind = np.tile(weight * stands_for, 2), np.tile(kind, 2)
@@ -35,12 +33,12 @@ class Exposure:
                 2 * rows, receiver, sender, weight, kind, design.neighbours.kinds
             ),
         )
-        return cls(OneShot(replace(estimator.fit, design=doubled), estimator.outcome), space)
+        return cls(replace(scorer, section=replace(scorer.section, design=doubled)))
 
     def target(self, own: np.ndarray, heard: Decision, rng: np.random.Generator) -> Target:
         if heard.actions is None:
             both = Decision(sampler=lambda rng: np.concatenate([own, heard.draw(rng)]))
         else:
             both = Decision(np.concatenate([own, heard.actions]))
-        target = self.twin.target(both, self.space, rng)
-        return replace(target, predicted=target.predicted[: len(own)])
+        target = self.twin.target(both, rng)
+        return target._replace(predicted=target.predicted[: len(own)])

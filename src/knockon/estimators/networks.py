@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.design import Design
+from knockon.estimators.design import THREADED_ROWS, Design
 from knockon.estimators.pieces import Piece
 from knockon.inference.blocks import FOLDS
 from knockon.nets import deepset
@@ -28,11 +28,11 @@ class Networks:
     size_mean: np.ndarray
 
     @classmethod
-    def fit(cls, design: Design, targets: np.ndarray, rng: np.random.Generator) -> Self:
-        """`targets` is rows × outputs, standardised, with NaN for gaps."""
+    def fit(cls, design: Design, targets: np.ndarray, rng: np.random.Generator, whole: int = 0) -> Self:
+        """`targets` is rows × outputs, standardised, with NaN for gaps. An excerpt is of `whole` rows."""
         observed = np.isfinite(targets)
         rows = design.order[observed[design.order].any(axis=1)]
-        effort = Effort.for_rows(len(rows))
+        effort = Effort.for_rows(whole if design.degree is not None else len(rows))
         size_mean = design.size.mean(axis=0)
         inputs = network_inputs(
             design.features, design.actions, design.size - size_mean, design.unit, design.neighbours
@@ -54,11 +54,16 @@ class Networks:
         )
         examples = jax.tree.map(lambda field: pad(field, bucket(len(targets))), examples)
         start = deepset.initialise(shape, FOLDS, rng)
-        fitted = jax.device_get(regress(start, examples, batches, count, effort.steps, effort.decay))
-        return cls(
-            [jax.device_put({name: fitted[name][fold] for name in fitted}) for fold in range(FOLDS)],
-            size_mean,
-        )
+        steps, (examples, batches) = effort.affordable(batches), jax.device_put((examples, batches))
+
+        def train(folds: np.ndarray) -> list[Params]:
+            some = {name: np.asarray(values)[folds] for name, values in start.items()}
+            fitted = jax.device_get(regress(some, folds, examples, batches, count, steps, effort.decay))
+            return [jax.device_put({name: fitted[name][at] for name in fitted}) for at in range(len(folds))]
+
+        # Together the folds are cheaper; apart they can use several cores.
+        groups = np.arange(FOLDS).reshape((1, -1) if len(rows) < THREADED_ROWS else (-1, 1))
+        return cls([params for group in design.side_by_side(train, groups) for params in group], size_mean)
 
     def predict(self, fold: int, piece: Piece, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Rows × outputs, from the features and encoded actions of the piece's nodes."""

@@ -32,7 +32,7 @@ class Piece:
     def far_mean(self, values: np.ndarray) -> np.ndarray:
         """Rows × columns: means of means, for each hop after the first."""
         rings = [np.empty((len(self.rows), 0), np.float32)]
-        for hop in range(self.hops if self.neighbours.kinds else 0):
+        for hop in range(self.hops if self.neighbours.kinds and self.hops > 1 else 0):
             means = self.neighbours.mean(values).mean(axis=1)
             values = np.pad(means, ((0, len(self.nodes) - len(means)), (0, 0)))
             if hop:
@@ -42,6 +42,8 @@ class Piece:
 
 def cut(neighbours: Neighbours, unit: np.ndarray, parts: Sequence[np.ndarray], hops: int) -> list[Piece]:
     """One piece for each set of rows, all padded alike."""
+    if not parts:
+        return []
     around = [neighbours.around(rows, hops) for rows in parts]
     patches = pad_alike(
         [

@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 from knockon.data.actions import ActionSpace, Labels
 from knockon.estimators.basis import Basis
+from knockon.estimators.regression import Fit
 from knockon.estimators.states import coupled
 from knockon.policies import Decision
 
@@ -37,8 +38,17 @@ class Logging:
         slopes = np.linalg.solve(columns.T @ columns + np.diag(penalty), columns.T @ numbers)
         return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6)
 
+    @classmethod
+    def of(cls, fit: Fit) -> Self:
+        design, _, actions, _ = fit.sections.excerpt
+        return cls.fit(fit.regression.basis, fit.sections.sample.log.space, design.features, actions)
+
+    def _linear(self, features: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(features, len(features) // SAMPLE + 1)
+        return np.concatenate([self.basis.covariates(chunk) @ self.slopes for chunk in chunks])
+
     def decide(self, features: np.ndarray) -> Decision:
-        linear, space = self.basis.covariates(features) @ self.slopes, self.space
+        linear, space = self._linear(features), self.space
         if isinstance(space, Labels):
             return Decision(probabilities=special.softmax(linear, axis=1))
         return Decision(sampler=lambda rng: rng.normal(linear, self.usual) * space.scale + space.centre)
@@ -47,7 +57,7 @@ class Logging:
         self, features: np.ndarray, logged: np.ndarray, taken: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Actions for these `features`, as like those `taken` for the `logged` features as can be."""
-        new, old = (self.basis.covariates(each) @ self.slopes for each in (features, logged))
+        new, old = self._linear(features), self._linear(logged)
         if isinstance(self.space, Labels):
             marks = np.eye(len(self.usual))[taken]
             return coupled(special.softmax(new, axis=1), special.softmax(old, axis=1), marks, rng)
@@ -55,7 +65,7 @@ class Logging:
 
     def familiarity(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """How often the log takes each row's action with such covariates, as a share of what is usual."""
-        linear = self.basis.covariates(features) @ self.slopes
+        linear = self._linear(features)
         if isinstance(self.space, Labels):
             chance = special.softmax(linear, axis=1)[np.arange(len(actions)), actions]
             return chance / np.where(self.usual > 0, self.usual, np.inf)[actions]

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from knockon.data.actions import ActionSpace
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.one_shot import draws
-from knockon.estimators.regression import Fit
+from knockon.estimators.scoring import Scorer, draws
 from knockon.policies import Decision
 
 REDRAWS = 40
@@ -30,20 +28,19 @@ def exact_ratio(own: np.ndarray, neighbours: Neighbours) -> np.ndarray:
 
 
 def matched_ratio(
-    fit: Fit,
-    space: ActionSpace,
-    logged: np.ndarray,
+    scorer: Scorer,
     logging: Decision,
     decision: Decision,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """The Causal Deepsets weight: 1 if the own action agrees and embeddings are near, over its chance."""
+    design, space, logged = scorer.section.design, scorer.section.log.space, scorer.section.log.actions
     wanted = decision.draw(rng)
-    goal = _embedding(fit, space.encode(wanted))
-    scale = goal[fit.design.order].std(axis=0) + _embedding(fit, fit.design.actions).std(axis=0) + 1e-6
+    goal = _embedding(scorer, space.encode(wanted))
+    scale = goal[design.order].std(axis=0) + _embedding(scorer, design.actions).std(axis=0) + 1e-6
 
     def distance(actions: np.ndarray) -> np.ndarray:
-        apart = np.linalg.norm((_embedding(fit, space.encode(actions)) - goal) / scale, axis=1)
+        apart = np.linalg.norm((_embedding(scorer, space.encode(actions)) - goal) / scale, axis=1)
         return np.where(actions == wanted, apart, np.inf)
 
     redrawn = np.stack([distance(logging.draw(rng)) for _ in range(REDRAWS)])
@@ -52,9 +49,10 @@ def matched_ratio(
     return (distance(logged) <= threshold) * (REDRAWS + 1) / ((redrawn <= threshold).sum(axis=0) + 1)
 
 
-def kernel_ratio(fit: Fit, space: ActionSpace, decision: Decision, rng: np.random.Generator) -> np.ndarray:
+def kernel_ratio(scorer: Scorer, decision: Decision, rng: np.random.Generator) -> np.ndarray:
     """The ratio that balances a Gaussian kernel's random features of the embedded neighbourhoods."""
-    weight, logged = fit.design.weight, _embedding(fit, fit.design.actions)
+    design, space = scorer.section.design, scorer.section.log.space
+    weight, logged = design.weight, _embedding(scorer, design.actions)
     scale = (logged.std(axis=0) + 1e-6) * np.sqrt(logged.shape[1])
     frequency, phase = rng.normal(size=(len(scale), WAVES)) / scale[:, None], rng.uniform(0, 2 * np.pi, WAVES)
 
@@ -62,16 +60,16 @@ def kernel_ratio(fit: Fit, space: ActionSpace, decision: Decision, rng: np.rando
         return np.column_stack([np.ones(len(embedding)), np.cos(embedding @ frequency + phase)])
 
     wanted = sum(
-        (weight * chance) @ waves(_embedding(fit, space.encode(actions)))
-        for actions, chance in draws(decision, len(weight), bool(fit.design.neighbours.kinds), rng)
+        (weight * chance) @ waves(_embedding(scorer, space.encode(actions)))
+        for actions, chance in draws(decision, len(weight), bool(design.neighbours.kinds), rng)
     )
     seen = waves(logged)
     return seen @ np.linalg.solve((seen.T * weight) @ seen + np.eye(WAVES + 1), wanted)
 
 
-def _embedding(fit: Fit, actions: np.ndarray) -> np.ndarray:
+def _embedding(scorer: Scorer, actions: np.ndarray) -> np.ndarray:
     """One network embeds every row, so that distances are comparable."""
-    design, networks = fit.design, fit.regression.networks
+    design, networks = scorer.section.design, scorer.regression.networks
     parts = [
         networks.embed(0, piece, design.features[piece.nodes], actions[piece.nodes])
         for _, piece in design.pieces

@@ -4,7 +4,9 @@ The network finds what the basis cannot express. The ridge on top keeps of it wh
 and fits simple effects as tightly as a linear model would.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,13 +14,16 @@ import numpy as np
 from knockon.estimators.basis import Basis, Role
 from knockon.estimators.design import Design
 from knockon.estimators.networks import Networks
-from knockon.estimators.pieces import Piece
+from knockon.estimators.pieces import Piece, cut
 from knockon.estimators.ridge import Moments, Prior, learn_prior
+from knockon.estimators.sections import Section, Sections
 from knockon.inference.blocks import FOLDS
 
 FITS = [(fold, fold) for fold in range(FOLDS)] + [(0, fold) for fold in range(1, FOLDS)]
 """Each fit's network, and the fold that its ridge leaves out. The first are the folds' own. The rest share
 a network, so they differ by the luck of the data and not by that of training."""
+Sums = dict[tuple[int, tuple[int, ...]], Moments]
+"""By fold, and by the outputs that they count for."""
 SAMPLE = 20_000
 FAMILY_FLOOR = 0.05
 """The least prior strength of a family, shared among its features: no sign of an effect is no disproof."""
@@ -34,6 +39,10 @@ class Regression:
     """Fits × units × outputs."""
     centre: np.ndarray
     scale: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.slopes.shape[1]
 
     def columns(self, fold: int, piece: Piece, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The basis and then the network's outputs, from the nodes' features and encoded actions."""
@@ -55,7 +64,7 @@ class Regression:
 class Fit:
     """A regression, and what its log says of the first output's columns."""
 
-    design: Design
+    sections: Sections
     regression: Regression
     moments: Moments
     prior: Prior
@@ -63,34 +72,56 @@ class Fit:
     family: np.ndarray
 
     @classmethod
-    def of(cls, design: Design, targets: np.ndarray, rng: np.random.Generator, least: float = 0) -> Self:
-        """`targets` is rows × outputs, with NaN for gaps.
+    def of(cls, sections: Sections, rng: np.random.Generator, least: float | None = None) -> Self:
+        """`least` is for fits that no weights will correct afterwards: a prior strength for every feature.
 
-        `least` is a prior strength for every feature, for fits that no weights will correct afterwards.
+        Their error is told from refits, so only they get all of `FITS`.
         """
+        design, targets, *_ = sections.excerpt
         centre, scale = np.nanmean(targets[design.order], axis=0), np.nanstd(targets[design.order], axis=0)
         scale = np.where(scale > 0, scale, 1)
         targets = ((targets - centre) / scale).astype(np.float32)
-        basis, networks = _basis(design, targets, rng), Networks.fit(design, targets, rng)
-        outputs, piece = targets.shape[1], design.pieces[0][1]
+        basis, networks = (
+            _basis(design, targets, rng),
+            Networks.fit(design, targets, rng, sections.census.rows),
+        )
+        outputs, (piece,) = (
+            targets.shape[1],
+            cut(design.neighbours, design.unit, [design.order[:1]], design.hops),
+        )
         roles, family = basis.layout(
             piece, design.features[piece.nodes], design.actions[piece.nodes], outputs
         )
 
+        width = len(roles) + FOLDS * outputs
+        sums: Sums = {}
+        task = partial(_moments, basis, networks, centre, scale, width + outputs)
+        for found in sections.map(task, "Fitting on every row"):
+            sums |= {
+                key: Moments.total([sums[key], each]) if key in sums else each for key, each in found.items()
+            }
+
+        fits = FITS[:FOLDS] if least is None else FITS
         stacks, solved = [], []
-        for output, by_fold in enumerate(_moments(design, basis, networks, targets, len(roles))):
+        for output in range(outputs):
+            by_fold = [_gathered(sums, fold, output, width, design.units) for fold in range(FOLDS)]
             total = Moments.total(by_fold)
             held_out = total.select(np.r_[: len(roles), -1])
             floor = np.where(roles == Role.MAIN, total.rows, FAMILY_FLOOR / np.bincount(family)[family])
             prior = _trust_network(learn_prior(held_out, family, floor), held_out, outputs, output)
             stacks.append((total.select(np.arange(len(roles))), prior))
             others = [Moments.total(by_fold[:fold] + by_fold[fold + 1 :]) for fold in range(FOLDS)]
-            solved.append([_stack(prior, others[fold], net, outputs, least) for net, fold in FITS])
+            solved.append([_stack(prior, others[fold], net, outputs, least or 0) for net, fold in fits])
         slopes, effects = (
             np.array([[pair[k] for pair in folds] for folds in solved]).transpose(1, 2, 0) for k in (0, 1)
         )
         regression = Regression(basis, networks, slopes.astype(np.float32), effects, centre, scale)
-        return cls(design, regression, *stacks[0], roles, family)
+        return cls(sections, regression, *stacks[0], roles, family)
+
+    @property
+    def design(self) -> Design:
+        """Of the rows at hand: all of a small log, and a sample of a large one."""
+        return self.sections.sample.design
 
     @property
     def trust(self) -> float:
@@ -106,25 +137,50 @@ def _basis(design: Design, targets: np.ndarray, rng: np.random.Generator) -> Bas
 
 
 def _moments(
-    design: Design, basis: Basis, networks: Networks, targets: np.ndarray, width: int
-) -> list[list[Moments]]:
-    """For each output and fold, sums over the rows where that output is observed.
+    basis: Basis, networks: Networks, centre: np.ndarray, scale: np.ndarray, width: int, section: Section
+) -> Sums:
+    """The columns are the basis, the out-of-fold network's outputs, every network's, and the targets."""
+    design, targets = section.design, ((section.targets - centre) / scale).astype(np.float32)
+    groups = _by_gaps(np.isfinite(targets))
 
-    Their columns are the basis, the out-of-fold network's outputs, every network's outputs, and the target.
-    """
-    outputs, observed = targets.shape[1], np.isfinite(targets)
-    width += FOLDS * outputs
-    # Outputs with the same gaps share their sums.
-    twin = [next(j for j in range(k + 1) if (observed[:, j] == observed[:, k]).all()) for k in range(outputs)]
-    sums = {j: [Moments.empty(width + outputs, design.units) for _ in range(FOLDS)] for j in twin}
-    for fold, piece in design.pieces:
-        rows, shown = piece.rows, (design.features[piece.nodes], design.actions[piece.nodes])
-        learned = networks.predict_all(piece, *shown)
-        extra = np.hstack([learned[fold], *learned, np.nan_to_num(targets[rows])])
-        columns = basis.expand(piece, *shown, extra).astype(np.float64)
-        for j, by_fold in sums.items():
-            by_fold[fold].add(columns, design.weight[rows] * observed[rows, j], design.unit[rows])
-    return [[part.select(np.r_[:width, width + k]) for part in sums[j]] for k, j in enumerate(twin)]
+    def of_fold(fold: int) -> Sums:
+        sums: Sums = defaultdict(partial(Moments.empty, width, design.units))
+        for piece in (piece for at, piece in design.pieces if at == fold):
+            rows, shown = piece.rows, (design.features[piece.nodes], design.actions[piece.nodes])
+            learned = networks.predict_all(piece, *shown)
+            columns = basis.expand(
+                piece, *shown, np.hstack([learned[fold], *learned, np.nan_to_num(targets[rows])])
+            )
+            for outputs, within in groups.items():
+                if (kept := within[rows]).any():
+                    some = slice(None) if kept.mean() > 0.5 else kept
+                    sums[fold, outputs].add(
+                        columns[some], (design.weight[rows] * kept)[some], design.unit[rows[some]]
+                    )
+        return sums
+
+    folds = sorted({fold for fold, _ in design.pieces})
+    return {key: each for sums in design.side_by_side(of_fold, folds) for key, each in sums.items()}
+
+
+def _by_gaps(observed: np.ndarray) -> dict[tuple[int, ...], np.ndarray]:
+    """Sets of outputs, each with rows that count for them. Most rows have no gap, and are summed once."""
+    complete = np.asarray(observed.all(axis=1))
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for output, seen in enumerate(observed.T):
+        alike[seen.tobytes()].append(output)
+    groups = {tuple(outputs): observed[:, outputs[0]] & ~complete for outputs in alike.values()}
+    return groups | {tuple(range(observed.shape[1])): complete}
+
+
+def _gathered(sums: Sums, fold: int, output: int, width: int, units: int) -> Moments:
+    """Over the fold's rows where this output is observed, with it as the last column."""
+    parts = [
+        each.select(np.r_[:width, width + output])
+        for (at, outputs), each in sums.items()
+        if at == fold and output in outputs
+    ]
+    return Moments.total(parts or [Moments.empty(width + 1, units)])
 
 
 def _stack(

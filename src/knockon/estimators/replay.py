@@ -66,7 +66,7 @@ class Replay:
         surprises: bool = True,
     ) -> Iterator[Step]:
         """Each step of each policy, under one fold's fit. None stands for the logging policy."""
-        dynamics, design = self.dynamics, self.dynamics.fit.design
+        dynamics, design = self.dynamics, self.dynamics.design
         carried = dict.fromkeys(policies, self._as_logged(self.stage(scripts.frames[:, 0])))
         known = surprises and scripts.as_logged(dynamics.layout.log)
         log, before, pieces = dynamics.layout.log, None, []
@@ -117,7 +117,7 @@ class Replay:
         return Stage(rows, rollout, rollout * len(log.unit_ids) + log.unit[rows])
 
     def pieces(self, stage: Stage) -> list[Piece]:
-        design = self.dynamics.fit.design
+        design = self.dynamics.design
         neighbours = design.neighbours.side_by_side(stage.rows, stage.rollout)
         parts = split(np.arange(len(stage.rows)), neighbours)
         return cut(neighbours, design.unit[stage.rows], parts, design.hops)
@@ -155,7 +155,7 @@ class Replay:
         layout, log = self.dynamics.layout, self.dynamics.layout.log
         usual = log.actions[lucky]
         if policy is None or policy.reads & set(log.roles.action):
-            usual = self.logging.follow(features, self.dynamics.fit.design.features[lucky], usual, rng)
+            usual = self.logging.follow(features, self.dynamics.design.features[lucky], usual, rng)
         if policy is None:
             return usual, None
         columns = {name: log.columns[name][stage.rows] for name in log.columns if name not in now.states}

@@ -1,12 +1,16 @@
 """The steps of many rollouts, added up into one policy's scores."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from knockon.estimators.regression import FITS
 from knockon.estimators.replay import Step
 from knockon.estimators.scripts import Scripts
+from knockon.estimators.sections import Section
+from knockon.estimators.units import UnitMeans, UnitSums
 from knockon.inference.blocks import FOLDS
 from knockon.inference.scores import Scores
 
@@ -53,21 +57,90 @@ class Returns:
             every = slice(None, None, int(len(rows) / kept) + 1)
             self.visited.append((step.features[every], step.actions[every]))
 
+    def absorb(self, other: "Returns") -> None:
+        """Adds other rollouts of the same policy."""
+        self.rows += other.rows
+        self.steps += other.steps
+        self.sums, self.unseen = self.sums + other.sums, self.unseen or other.unseen
+        self.visited += other.visited
+
     def strayed(self, logged: np.ndarray) -> float:
         """The largest share of the visits that any feature spends outside the bulk of its `logged` values."""
         visited = np.concatenate([features for features, _ in self.visited])
         low, high = np.quantile(logged[:: len(logged) // KEPT_ROWS + 1], [TAIL, 1 - TAIL], axis=0)
         return float(((visited < low) | (visited > high)).mean(axis=0).max(initial=0))
 
-    def scores(self, step: np.ndarray, logged: np.ndarray) -> Scores:
-        """`step` groups the logged rows with the same expected outcome; `logged` are their features."""
-        value, *by_fit = self.steps @ self.step_weights
+    def errors_of_fit(self, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `doubt` and `refits` of `Scores`, from the shared rollouts. `logged` are the log's features."""
+        by_fit = self.steps[1:] @ self.step_weights
         refits = np.array([by_fit[0], *by_fit[FOLDS:]])
         # Networks share their errors in part, so five are counted as two.
-        training = np.array(by_fit[:FOLDS]) - refits
+        training = by_fit[:FOLDS] - refits
         doubt = (training - training.mean()) / np.sqrt(2 * (FOLDS - 1))
-        earned, share = self.rows
-        usual = np.bincount(step, earned) / np.maximum(np.bincount(step, share), 1e-300)
         # Out in the tails all fits extrapolate alike, so their disagreement understates their error.
         widening = 1 + 2 * max(self.strayed(logged) - 2 * TAIL, 0)
-        return Scores(float(value), earned - share * usual[step], doubt * widening, refits * widening)
+        return doubt * widening, refits * widening
+
+    def earned(self, section: Section, step: np.ndarray) -> "Earned":
+        """`step` groups the logged rows with the same expected outcome."""
+        (earned, share), total = self.rows, self.step_weights.sum()
+        usual = np.bincount(step, earned) / np.maximum(np.bincount(step, share), 1e-300)
+        by_unit = UnitSums.of(section.part, total * earned, share)
+        tallies = section.tally(earned - share * usual[step]), section.tally(share / (share.sum() or 1))
+        return Earned(self.steps[0], self.present, *tallies, by_unit, self.sums / total, self.unseen)
+
+
+class Earned(NamedTuple):
+    """What one section's rollouts of one policy come to."""
+
+    steps: np.ndarray
+    """The mean outcome at each step."""
+    present: np.ndarray
+    influence: np.ndarray
+    share: np.ndarray
+    by_unit: UnitSums
+    columns: np.ndarray | float
+    """The mean of the regression's columns."""
+    unseen: str | None = None
+
+
+class Total:
+    """The sections' `Earned`, added up as they come."""
+
+    def __init__(self, step_weights: np.ndarray, unit_ids: np.ndarray) -> None:
+        self.by_unit, self.unseen = UnitMeans(unit_ids), ""
+        self._step_weights = step_weights
+        self._parts: list[Earned] = []
+
+    def add(self, earned: Earned) -> None:
+        self.by_unit.add(earned.by_unit, earned.present.sum())
+        self.unseen = self.unseen or earned.unseen or ""
+        self._parts.append(earned._replace(by_unit=None))  # type: ignore[arg-type]
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Sections × steps."""
+        present = np.array([part.present for part in self._parts])
+        return present / np.maximum(present.sum(axis=0), 1e-300)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self._shares @ self._step_weights / self._step_weights.sum()
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        return (self._shares * [part.steps for part in self._parts]).sum(axis=0)
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.asarray(
+            sum(size * part.columns for size, part in zip(self._sizes, self._parts, strict=True))
+        )
+
+    def scores(self) -> Scores:
+        """A row's influence is that within its section, plus its share of how that section differs."""
+        influence = [
+            size * part.influence + part.share * (shares * (part.steps - self.steps) @ self._step_weights)
+            for size, shares, part in zip(self._sizes, self._shares, self._parts, strict=True)
+        ]
+        return Scores(float(self.steps @ self._step_weights), np.concatenate(influence))

@@ -1,11 +1,13 @@
 """Ridge regression from summed moments, with lasting unit effects and penalties learned from the evidence."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 from scipy import linalg, sparse
+
+from knockon.data.codes import renumber
 
 EVIDENCE_ROUNDS = 10
 SCEPTICISM = 3.0
@@ -30,20 +32,16 @@ class Moments:
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
-        gram, by_unit = np.sum([part.gram for part in parts], 0), np.sum([part.by_unit for part in parts], 0)
-        return cls(gram, by_unit)
+        grams, by_unit = [part.gram for part in parts], [part.by_unit for part in parts]
+        return cls(reduce(np.add, grams), reduce(np.add, by_unit))
 
     def add(self, columns: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> None:
-        scaled = columns * np.sqrt(weight)[:, None]
+        root = np.sqrt(weight, dtype=np.float64)
+        scaled = np.multiply(columns, root[:, None], order="C")
         self.gram[:] += scaled.T @ scaled
         if len(self.by_unit):
-            rows = np.arange(len(unit) + 1)
-            self.by_unit[:] += (
-                sparse.csc_array((weight, unit, rows), (len(self.by_unit), len(unit))) @ columns
-            )
-
-    def __sub__(self, other: Self) -> Self:
-        return type(self)(self.gram - other.gram, self.by_unit - other.by_unit)
+            place, present = renumber(unit)
+            self.by_unit[present] += sparse.csc_array((root, place, np.arange(len(unit) + 1))) @ scaled
 
     def select(self, columns: np.ndarray) -> Self:
         return type(self)(self.gram[np.ix_(columns, columns)], self.by_unit[:, columns])
@@ -90,9 +88,12 @@ class Ridge:
         features = linalg.solve_triangular(self._factor, sums - self._unit_means.T @ unit_sums, lower=True)
         return np.concatenate([features, unit_sums / np.sqrt(self._unit_precision)])
 
+    def whitening(self) -> np.ndarray:
+        """The matrix that does to the features' sums what `whiten` does."""
+        return linalg.lapack.dtrtri(self._factor, lower=True)[0]
+
     def posterior_variances(self) -> np.ndarray:
-        inverse = linalg.lapack.dtrtri(self._factor, lower=True)[0]
-        return (inverse**2).sum(axis=0)
+        return (self.whitening() ** 2).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)

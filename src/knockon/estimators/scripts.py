@@ -13,6 +13,20 @@ SHORTEST_STRETCH = 24
 LONGEST_RUN_UP = 600
 
 
+class Span(NamedTuple):
+    """What scripts need to know of the whole log."""
+
+    episodes: int
+    longest: int
+    ends: bool
+    settling: float
+    """The run-up that a long-run average needs."""
+
+    @classmethod
+    def of(cls, sample: Log, episodes: int, settling: float) -> Self:
+        return cls(episodes, int(_Episodes.of(sample).lengths.max()), bool(sample.terminal.any()), settling)
+
+
 @dataclass(frozen=True, eq=False)
 class Scripts:
     frames: np.ndarray
@@ -25,31 +39,32 @@ class Scripts:
     """What each step's mean outcome counts for."""
 
     @classmethod
-    def of(cls, log: Log, horizon: Horizon, settling: float = 0) -> Self:
-        """`settling` is the run-up that a long-run average needs."""
-        episodes = _Episodes.of(log)
+    def of(cls, log: Log, horizon: Horizon, span: Span) -> Self:
+        """`log` may be a part of the one that `span` describes."""
         if horizon.average:
-            span = int(np.clip(len(episodes.frames) / 10, SHORTEST_STRETCH, 200))
-            return cls.in_stretches(log, span, int(np.clip(settling, span, LONGEST_RUN_UP)))
-        lengths = episodes.lengths
-        weights = horizon.step_weights()[: lengths.max() if log.terminal.any() else None]
+            stretch = int(np.clip(span.episodes * span.longest / 10, SHORTEST_STRETCH, 200))
+            run_up = int(np.clip(span.settling, stretch, LONGEST_RUN_UP))
+            return cls.in_stretches(log, min(stretch, span.longest), run_up)
+        episodes = _Episodes.of(log)
+        lengths, weights = episodes.lengths, horizon.step_weights()[: span.longest if span.ends else None]
         # A few long episodes are played from their starts many times, with the luck of different stretches.
-        repeats = np.maximum(lengths // len(weights) * (len(lengths) < MANY_EPISODES), 1)
+        repeats = np.maximum(lengths // len(weights) * (span.episodes < MANY_EPISODES), 1)
         episode, offset = _stretches(repeats, len(weights))
         # A rollout that outlasts its episode goes on in a longer one, and one that outlasts all starts again.
-        times = np.arange(len(weights)) % lengths.max()
+        # Where the longer ones are in other parts, those speak for the later steps.
+        times = np.arange(len(weights)) % span.longest
         longer = np.searchsorted(-np.sort(lengths)[::-1], -times)
-        donor = np.argsort(-lengths, kind="stable")[episode[:, None] % longer]
+        donor = np.argsort(-lengths, kind="stable")[episode[:, None] % np.maximum(longer, 1)]
         source = np.where(times < lengths[episode, None], episode[:, None], donor)
-        frames = episodes.at(source, times)
-        return cls(frames, episodes.at(source, times + offset[:, None]), np.ones(frames.shape, bool), weights)
+        frames, counts = episodes.at(source, times), np.tile(longer > 0, (len(episode), 1))
+        return cls(frames, episodes.at(source, times + offset[:, None]), counts, weights)
 
     @classmethod
-    def in_stretches(cls, log: Log, span: int, run_up: int) -> Self:
+    def in_stretches(cls, log: Log, steps: int, run_up: int) -> Self:
         """Each stretch of the log is played once to be scored, after the steps before it."""
         episodes = _Episodes.of(log)
-        episode, offset = _stretches(-(-episodes.lengths // span), span)
-        times = offset[:, None] + np.arange(-run_up, min(span, episodes.lengths.max()))
+        episode, offset = _stretches(-(-episodes.lengths // steps), steps)
+        times = offset[:, None] + np.arange(-run_up, steps)
         counts = (times >= offset[:, None]) & (times < episodes.lengths[episode, None])
         frames = episodes.at(episode[:, None], np.where(times < 0, times + run_up, times))
         return cls(frames, frames, counts, counts.sum(axis=0) / counts.sum())
@@ -76,8 +91,10 @@ class _Episodes(NamedTuple):
     @classmethod
     def of(cls, log: Log) -> Self:
         acted = np.flatnonzero(~log.closing)
-        frames, rows = np.unique(log.frame[acted], return_index=True)
-        return cls(frames, *np.unique(log.episode[acted[rows]], return_index=True, return_counts=True)[1:])
+        first = acted[np.diff(log.frame[acted], prepend=-1) > 0]
+        return cls(
+            log.frame[first], *np.unique(log.episode[first], return_index=True, return_counts=True)[1:]
+        )
 
     def at(self, episode: np.ndarray, time: np.ndarray) -> np.ndarray:
         return self.frames[self.begins[episode] + time % self.lengths[episode]]

@@ -1,10 +1,11 @@
 """The covariates that actions may move: how each is predicted, and how it follows a changed prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from knockon.data.codes import factorise
+from knockon.data.codes import factorise, renumber
 from knockon.data.log import Log
 
 FEW_VALUES = 8
@@ -23,6 +24,12 @@ class Quantity:
     high: float
     whole: bool
     width = 1
+
+    def covering(self, values: np.ndarray) -> Self:
+        """Its range may come from a sample, which these logged values go beyond."""
+        return replace(
+            self, low=np.fmin.reduce(values, initial=self.low), high=np.fmax.reduce(values, initial=self.high)
+        )
 
     def targets(self, now: np.ndarray, then: np.ndarray) -> np.ndarray:
         return (then - now)[:, None]
@@ -56,6 +63,9 @@ class Category:
     @property
     def width(self) -> int:
         return len(self.levels)
+
+    def covering(self, values: np.ndarray) -> Self:
+        return self
 
     def targets(self, now: np.ndarray, then: np.ndarray) -> np.ndarray:
         marks = (then[:, None] == self.levels) | ((then != then)[:, None] & (self.levels != self.levels))
@@ -94,7 +104,7 @@ def moving_states(log: Log) -> list[State]:
     for name in log.roles.covariates:
         values = log.columns[name]
         numeric = values.dtype.kind == "f"
-        codes = np.unique(values, return_inverse=True)[1] if numeric else factorise(values)[0]
+        codes = renumber(values)[0] if numeric else factorise(values)[0]
         now, then = codes[rows], codes[log.successor[rows]]
         step, frame = log.step[rows], log.frame[rows]
         if (now == then).all() or _decides(now, then, frame) or _decides(step, then, frame):

@@ -1,19 +1,20 @@
 """Groups of rows that are close to independent of each other. They make the folds and the variance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from knockon.data.codes import factorise
 from knockon.data.log import Log
+from knockon.data.parts import Cells
 
 FOLDS = 5
 MANY_EPISODES = 10
 FEWEST_BLOCKS = 5
-LASTING = 0.9
-"""An action was assigned by unit, or by episode, if that explains this share of its variance."""
 STRETCHES = 30
 MOST_PAIRS = 30_000_000
 
@@ -29,6 +30,11 @@ class Blocks:
     near: tuple[sparse.csr_array, ...] = ()
     """Where blocks cut edges: the pairs of `unit`s within one hop and, if there are not too many, two."""
 
+    @classmethod
+    def of_cells(cls, parts: Sequence[Cells]) -> Self:
+        episode, cluster = map(np.concatenate, zip(*parts, strict=True))
+        return cls("episodes", episode, factorise(cluster)[0] if len(cluster) else None)
+
     @property
     def count(self) -> int:
         return int(self.block.max()) + 1
@@ -40,9 +46,9 @@ class Blocks:
 
         The blocks that hold `useful` rows are dealt out evenly.
         """
-        whole = len(np.unique(self.block[useful])) >= FOLDS
+        whole = np.count_nonzero(np.bincount(self.block[useful])) >= FOLDS
         block = self.block if whole else np.arange(len(self.block))
-        dealt = np.unique(block[useful])
+        dealt = np.flatnonzero(np.bincount(block[useful]))
         ranks = np.arange(block.max() + 1)
         ranks[dealt] = (
             np.arange(len(dealt)) if whole and self.kind != "units" else rng.permutation(len(dealt))
@@ -54,9 +60,9 @@ class Blocks:
 
 def find_blocks(log: Log, rng: np.random.Generator) -> Blocks:
     episodes, by_episode = len(log.episode_ids), Blocks("episodes", log.episode, log.cluster)
-    if episodes > 1 and _assigned_by(log, log.episode):
+    if log.store is not None or log.assigned_by(log.episode):
         return by_episode
-    if _assigned_by(log, log.unit):
+    if log.assigned_by(log.unit):
         return replace(_linked_units(log, rng, cut=True), cluster=log.episode)
     if episodes >= (FEWEST_BLOCKS if log.sequential else MANY_EPISODES):
         return by_episode
@@ -69,16 +75,6 @@ def find_blocks(log: Log, rng: np.random.Generator) -> Blocks:
         return Blocks("stretches", stretches)
     by_unit = _linked_units(log, rng, cut=True)
     return by_episode if by_unit.count < FEWEST_BLOCKS <= episodes else replace(by_unit, cluster=log.episode)
-
-
-def _assigned_by(log: Log, group: np.ndarray) -> bool:
-    """Whether the action hardly varies within these groups, so that they are what was assigned."""
-    counts = np.bincount(group)
-    if len(counts) == 1 or 2 * len(counts) > len(log):
-        return False
-    actions = log.space.encode(log.actions).T.astype(np.float64)
-    within = sum((column**2).sum() - (np.bincount(group, column) ** 2 / counts).sum() for column in actions)
-    return bool(within / (len(log) - len(counts)) < (1 - LASTING) * actions.var(axis=1).sum())
 
 
 def _linked_units(log: Log, rng: np.random.Generator, cut: bool) -> Blocks:

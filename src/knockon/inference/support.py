@@ -19,31 +19,37 @@ def worst(*verdicts: Verdict) -> Verdict:
     return max(verdicts, key=lambda verdict: _SEVERITY.index(verdict.status), default=Verdict())
 
 
-def effective_blocks(weights: np.ndarray, blocks: Blocks, beyond: float = 0.0) -> float:
-    """(ΣW)² / ΣW² over the blocks' summed weights. `beyond` is the squared weight with no row to fall on."""
-    sums = np.bincount(blocks.block, weights)
-    return float(sums.sum() ** 2 / (sums @ sums + beyond + 1e-300))
+class Support(NamedTuple):
+    """A policy's weights on the log."""
 
+    weights: np.ndarray
+    squares: float
+    """Summed over single rows."""
+    beyond: float = 0.0
+    """The squared weight with no row to fall on."""
 
-def judge_weights(
-    weights: np.ndarray, even: np.ndarray, blocks: Blocks, beyond: float = 0.0, exact: bool = False
-) -> Verdict:
-    """`even` are the logged policy's own weights: a small log is not held to more blocks than it has.
+    def effective_blocks(self, blocks: Blocks) -> float:
+        """(ΣW)² / ΣW² over the blocks' summed weights."""
+        sums = np.bincount(blocks.block, self.weights)
+        return float(sums.sum() ** 2 / (sums @ sums + self.beyond + 1e-300))
 
-    `exact` weights come from logged propensities, which prove that the log can do what the policy does.
-    """
-    found, most = effective_blocks(weights, blocks, beyond), effective_blocks(even, blocks)
-    rows = weights.sum() ** 2 / (weights @ weights + beyond + 1e-300)
-    evidence = f"in effect {found:.1f} of its {blocks.count:,} independent blocks, and {rows:.0f} rows"
-    if beyond * 30 > 1 and beyond > (weights @ weights) / 2:
-        return Verdict(
-            "unsupported", "The log has no neighbourhoods like many of those that the policy makes."
-        )
-    if found < min(6, most / 10) and not exact:
-        return Verdict("unsupported", f"Hardly any of the log is like what the policy does: {evidence}.")
-    if found < min(15, most / 4) or rows < min(30, most / 4):
-        return Verdict("weak", f"The answer rests on a small part of the log: {evidence}.")
-    return Verdict()
+    def judge(self, even: np.ndarray, blocks: Blocks, exact: bool = False) -> Verdict:
+        """`even` are the logged policy's own weights: a small log is not held to more blocks than it has.
+
+        `exact` weights come from logged propensities, which prove that the log can do what the policy does.
+        """
+        found, most = self.effective_blocks(blocks), Support(even, 0).effective_blocks(blocks)
+        rows = self.weights.sum() ** 2 / (self.squares + self.beyond + 1e-300)
+        evidence = f"in effect {found:.1f} of its {blocks.count:,} independent blocks, and {rows:.0f} rows"
+        if self.beyond * 30 > 1 and self.beyond > self.squares / 2:
+            return Verdict(
+                "unsupported", "The log has no neighbourhoods like many of those that the policy makes."
+            )
+        if found < min(6, most / 10) and not exact:
+            return Verdict("unsupported", f"Hardly any of the log is like what the policy does: {evidence}.")
+        if found < min(15, most / 4) or rows < min(30, most / 4):
+            return Verdict("weak", f"The answer rests on a small part of the log: {evidence}.")
+        return Verdict()
 
 
 def judge_actions(familiarity: np.ndarray, weight: np.ndarray) -> Verdict:

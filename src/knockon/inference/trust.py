@@ -58,18 +58,8 @@ def _orthonormal(columns: np.ndarray, share: np.ndarray) -> list[np.ndarray]:
     return directions
 
 
-def bias_scale(residual: np.ndarray, weights: np.ndarray, observed: np.ndarray) -> float:
-    """S = √(E r² · E α²), for an estimate whose correction is Σ weights·r over rows with weight `observed`.
-
-    A confounder that explains the share y of the outcome's residual variance, and the share w of the true
-    weights' mean square, moves the estimate by at most S·√(y·w / (1 − w)), by Cauchy–Schwarz.
-    """
-    share, kept = observed / observed.sum(), observed > 0
-    return float(np.sqrt((share @ residual**2) * (weights[kept] ** 2 / share[kept]).sum()))
-
-
 def robustness_value(distance: float, scale: float) -> float:
-    """The least share y = w at which that bound reaches `distance`."""
+    """The least share y = w at which the bound scale·√(y·w / (1 − w)) on the bias reaches `distance`."""
     if distance <= 0:
         return 0.0
     return float(2 / (1 + np.sqrt(1 + 4 * (scale / distance) ** 2)))

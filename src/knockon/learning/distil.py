@@ -8,10 +8,11 @@ from scipy.optimize import isotonic_regression
 
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.one_shot import OneShot
+from knockon.estimators.balance import Balance
 from knockon.estimators.pieces import cut, split
 from knockon.estimators.propensity import Logging
 from knockon.estimators.regression import Fit
+from knockon.estimators.scoring import Scorer
 from knockon.inference.blocks import FOLDS
 from knockon.learning.choosers import Allocator, Scene
 from knockon.learning.imitation import EXAMPLES, imitate
@@ -64,28 +65,28 @@ def random_levels(familiar: np.ndarray, share: float | np.ndarray, rng: np.rando
     return levels * familiar[np.arange(rows), levels]
 
 
-def strangeness(estimator: OneShot, columns: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def strangeness(balance: Balance, columns: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """0 for a kind of neighbourhood that the log has met a few times, up to 1 for one that it never has.
 
     `usual` is the novelty of the same rows under their logged actions.
     """
-    return np.clip(estimator.novelty(columns) - usual - 0.5, 0, 1)
+    return np.clip(balance.novelty(columns) - usual - 0.5, 0, 1)
 
 
 def one_shot_lessons(
-    log: Log, estimator: OneShot, menu: Menu, familiar: np.ndarray, wary: bool, rng: np.random.Generator
+    log: Log, balance: Balance, menu: Menu, familiar: np.ndarray, wary: bool, rng: np.random.Generator
 ) -> Iterator[Lesson]:
     """The fitted effect of random allocations on each row's part in the value.
 
     If `wary`, a neighbourhood unlike any in the log loses up to one standard deviation of the outcome.
     """
-    design, regression = estimator.fit.design, estimator.fit.regression
+    design, regression = balance.fit.design, balance.fit.regression
     rows = np.sort(rng.permutation(len(log))[: EXAMPLES // FEWEST_DRAWS])
     draws = int(min(np.ceil(EXAMPLES / len(rows)), MOST_DRAWS))
     encoded, worth = log.space.encode(menu.actions), log.weight * log.scored
     for piece in cut(design.neighbours, design.unit, split(rows, design.neighbours), design.hops):
         features, own = design.features[piece.nodes], np.arange(len(piece.rows))
-        usual = estimator.novelty(regression.columns(0, piece, features, design.actions[piece.nodes]))
+        usual = balance.novelty(regression.columns(0, piece, features, design.actions[piece.nodes]))
         nobody = encoded[np.zeros(len(features), int)]
         untreated = [regression.predict(fold, piece, features, nobody)[:, 0] for fold in range(FOLDS)]
         for draw, share in enumerate(np.linspace(0.02, 0.98, draws)):
@@ -93,7 +94,7 @@ def one_shot_lessons(
             columns = regression.columns(fold, piece, features, encoded[levels])
             effect = regression.read(fold, piece, columns)[:, 0] - untreated[fold]
             if wary:
-                strange = strangeness(estimator, columns, usual)
+                strange = strangeness(balance, columns, usual)
                 effect -= regression.scale[0] * np.where(familiar[piece.rows, levels[own]], strange, 1)
             yield Lesson(piece.nodes, piece.neighbours, levels, effect * worth[piece.rows])
 
@@ -134,13 +135,12 @@ def _support(features: np.ndarray, familiar: np.ndarray, rng: np.random.Generato
     return imitate(features[rows], level, target, familiar.shape[1], STEPS // 2, rng)
 
 
-def logged_extras(log: Log, estimator: OneShot, allocator: Allocator, scene: Scene) -> Extras:
+def logged_extras(log: Log, fit: Fit, allocator: Allocator, scene: Scene) -> Extras:
     """What the allocator's response misses of each unit's logged outcomes, time after time."""
     menu, responses = allocator.menu, allocator.responses(scene)
-    levels, untreated = menu.levels(log.actions), np.zeros(len(log))
-    for rows, _, predicted in estimator.columns(log.space.encode(menu.actions[np.zeros(len(log), int)])):
-        untreated[rows] = predicted
+    levels, nobody = menu.levels(log.actions), log.space.encode(menu.actions[np.zeros(len(log), int)])
+    untreated = Scorer(fit.sections.sample, fit.regression).predict(nobody)
     responses.score(np.maximum(levels, 0))
     residual = (log.outcome - untreated) * log.weight - responses.own[np.arange(len(log)), levels]
-    residual = np.where(estimator.observed > 0, residual, 0)
+    residual = np.where(fit.sections.sample.observed > 0, residual, 0)
     return lasting_extras(residual, log.unit, levels, len(menu), scene.neighbours)

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.log import Log
+from knockon.data.log import FEWEST_OUTCOMES, Log
+from knockon.data.parts import episodes_of
 from knockon.errors import InputError
 from knockon.inference.blocks import MANY_EPISODES, Blocks
 
-FEWEST_OUTCOMES = 10
 _NOUNS = {"episodes": "episodes", "stretches": "stretches of time", "units": "blocks of units"}
 
 
@@ -28,10 +28,14 @@ class Holdout:
         """With `keep_frames`, the other part's units stay, unscored, as neighbours and rivals."""
         if not (isinstance(share, Real) and 0 < share < 1):
             raise InputError(f"holdout is {share!r}. Give a share between 0 and 1, such as 0.3.")
-        known = log.scored & np.isfinite(log.outcome) & (log.weight > 0)
-        useful = np.unique(blocks.block[known])
+        known = log.known
+        useful = np.arange(log.extent[2]) if log.store else np.unique(blocks.block[known])
         count = max(round(share * len(useful)), min(MANY_EPISODES, len(useful) // 2))
         order = useful[::-1] if blocks.kind == "stretches" else rng.permutation(useful)
+        summary = f"{count:,} of the log's {len(useful):,} {_NOUNS[blocks.kind]}"
+        if log.store is not None:
+            unseen, seen = (episodes_of(log, np.sort(episodes)) for episodes in np.split(order, [count]))
+            return cls(log, seen, unseen, seen, summary)
         held = np.isin(blocks.block, order[:count])
         if min((known & held).sum(), (known & ~held).sum()) < FEWEST_OUTCOMES:
             raise InputError(
@@ -39,7 +43,6 @@ class Holdout:
                 f"to learn on some and judge on others, with {FEWEST_OUTCOMES} in each part. "
                 "Log more episodes or groups, or set `holdout` nearer to a half."
             )
-        summary = f"{count:,} of the log's {len(useful):,} {_NOUNS[blocks.kind]}"
         if blocks.kind == "units" and keep_frames:
             seen = _scoring(log, ~held)
             return cls(log, seen, _scoring(log, held), replace(seen, scored=log.scored), summary)

@@ -9,7 +9,7 @@ import numpy as np
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.data.rows import Rows
-from knockon.estimators.one_shot import OneShot
+from knockon.estimators.balance import Balance
 from knockon.estimators.replay import Replay, Step
 from knockon.estimators.scripts import Scripts
 from knockon.inference.blocks import FOLDS
@@ -33,6 +33,7 @@ class Rehearsal:
     view: View
     menu: Menu
     horizon: Horizon
+    balance: Balance
     replay: Replay
     scripts: Scripts
     order: np.ndarray
@@ -62,7 +63,7 @@ class Rehearsal:
 
     def lessons(self, familiar: np.ndarray, rng: np.random.Generator) -> Iterator[Lesson]:
         """What one step's random allocation adds to the next few outcomes, the log acting after it."""
-        log, design, scripts = self.log, self.replay.dynamics.fit.design, self.scripts
+        log, design, scripts = self.log, self.replay.dynamics.design, self.scripts
         length = scripts.frames.shape[1]
         weights = self.horizon.discount ** np.arange(min(LOOK_AHEAD, length))
         count = int(np.ceil(EXAMPLES / (DRAWS * FOLDS) / (len(log) / (log.frame[-1] + 1))))
@@ -108,19 +109,15 @@ class Rehearsal:
             returns[step.policy].ravel()[key] += earned * worth[rows]
         return returns
 
-    @cached_property
-    def _estimator(self) -> OneShot:
-        return OneShot(self.replay.dynamics.fit, self.replay.dynamics.targets[:, 0])
-
     def _strangeness(self, step: Step, fold: int) -> np.ndarray:
-        fit, charge = self._estimator.fit, np.zeros(len(step.outcome))
+        fit, charge = self.balance.fit, np.zeros(len(step.outcome))
         both = (fit.design.actions[step.stage.rows], self.log.space.encode(step.actions))
         for piece in self.replay.pieces(step.stage):
             logged, tried = (
                 fit.regression.columns(fold, piece, step.features[piece.nodes], actions[piece.nodes])
                 for actions in both
             )
-            charge[piece.rows] = strangeness(self._estimator, tried, self._estimator.novelty(logged))
+            charge[piece.rows] = strangeness(self.balance, tried, self.balance.novelty(logged))
         return charge * fit.regression.scale[0]
 
 

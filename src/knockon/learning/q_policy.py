@@ -25,7 +25,7 @@ from knockon.nets import deepset
 from knockon.nets.deepset import Params, Shape
 from knockon.nets.patches import pad
 from knockon.nets.sparsity import Limit, Size
-from knockon.verbs.options import Options
+from knockon.options import Options
 
 WIDTH = 64
 RATE = 0.005

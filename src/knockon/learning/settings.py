@@ -5,7 +5,7 @@ from math import inf
 from numbers import Real
 
 from knockon.errors import InputError
-from knockon.verbs.options import require_whole
+from knockon.options import require_whole
 
 
 @dataclass(frozen=True)

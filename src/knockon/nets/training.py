@@ -57,12 +57,20 @@ class Effort:
     batch: int
     steps: int
     decay: float
+    budget: float
+    """The most rows that training may see, if each has a few neighbours which it shares with the next."""
 
     @classmethod
     def for_rows(cls, rows: int) -> Self:
-        seen = min(max(50 * rows, 60_000), 1200 * rows ** (2 / 3), 8e6)
+        budget = 8e6 * np.clip(rows / 5e6, 1, 16) ** 0.5
+        seen = min(max(50 * rows, 60_000), 1200 * rows ** (2 / 3), budget)
         batch = 128 if rows < 20_000 else 256
-        return cls(32 if rows < 50_000 else 48, batch, int(seen / batch), min(0.5, 1200 / rows))
+        return cls(32 if rows < 50_000 else 48, batch, int(seen / batch), min(0.5, 1200 / rows), budget)
+
+    def affordable(self, batches: Patch) -> int:
+        """The steps, cut down where each row brings many neighbours."""
+        rows, nodes, edges = (field.shape[1] for field in (batches.real, batches.nodes, batches.sender))
+        return min(self.steps, int(self.budget * 8 / (4 * rows + nodes + edges / 8)))
 
 
 class Examples(NamedTuple):
@@ -88,10 +96,9 @@ class _Round(NamedTuple):
 
 @jax.jit
 def regress(
-    params: Params, examples: Examples, batches: Patch, count: int, steps: int, decay: float
+    params: Params, folds: jax.Array, examples: Examples, batches: Patch, count: int, steps: int, decay: float
 ) -> Params:
     """Fit each fold's network by least squares, and keep its best round by held-out loss."""
-    folds = jnp.arange(len(params["out.bias"]))
     per_round = steps // ROUNDS + 1
 
     def errors(params: Params, batch: jax.Array, held_out: bool) -> jax.Array:

@@ -1,6 +1,7 @@
 """The policies that are Python functions."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,9 @@ from knockon.data.rows import Rows
 from knockon.errors import InputError
 from knockon.policies.choices import Choices
 from knockon.policies.protocol import Decision
+
+_ONE_AT_A_TIME = threading.RLock()
+"""Parts are scored in threads, which a user's function may not expect."""
 
 
 class Function:
@@ -30,10 +34,11 @@ class Function:
 
     def _call(self, columns: Mapping[str, np.ndarray], n: int) -> np.ndarray | dict[Any, np.ndarray]:
         try:
-            if self._keywords is None:
-                answer = self.function(columns)
-            else:
-                answer = self.function(**{name: columns[name] for name in self._keywords})
+            with _ONE_AT_A_TIME:
+                if self._keywords is None:
+                    answer = self.function(columns)
+                else:
+                    answer = self.function(**{name: columns[name] for name in self._keywords})
             if isinstance(answer, Mapping):
                 return {label: _per_row(values, n) for label, values in answer.items()}
             return _per_row(answer, n)

@@ -21,7 +21,11 @@ def as_policies(rules: Mapping[str, Rule], log: Log, treated: object = None) -> 
         raise InputError("Name one or more policies: --policy 'none=0', or {'none': '0'} in Python.")
     if "logged" in rules:
         raise InputError("The name 'logged' is taken by the logging policy. Choose another.")
-    return {name: as_policy(rule, log, treated) for name, rule in rules.items()}
+    policies = {name: as_policy(rule, log, treated) for name, rule in rules.items()}
+    for name, rule in rules.items():
+        if not isinstance(rule, Policy):
+            policies[name].decide(log.rows)  # so that a faulty rule fails before anything is fitted
+    return policies
 
 
 def as_policy(rule: Rule, log: Log, treated: object = None) -> Policy:

@@ -1,14 +1,15 @@
 """Whom to treat: fit, search, and judge the answer beside a simple rule and other budgets."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from knockon.data.history import starting_rows
 from knockon.data.log import Log
-from knockon.data.rows import Rows
 from knockon.errors import InputError
+from knockon.estimators.balance import Balance
 from knockon.inference.blocks import unit_links
 from knockon.learning.choosers import Allocator, FixedList, Scene
 from knockon.learning.distil import distil, familiar_levels, logged_extras, one_shot_lessons
@@ -19,7 +20,7 @@ from knockon.learning.policy import LearnedPolicy
 from knockon.learning.readable import commonest_level, readable_rule
 from knockon.learning.search import FULL, QUICK, SPARING, Problem, search
 from knockon.learning.simulated import Simulated
-from knockon.policies import Decision, Policy, as_policy
+from knockon.policies import Policy, as_policy
 from knockon.verbs.one_shot import OneShotStudy
 from knockon.verbs.rollouts import RolloutStudy
 from knockon.verbs.trial import Trial
@@ -41,15 +42,15 @@ def allocate(trial: Trial, menu: Menu, kind: str, curve: bool) -> Learned:
     options.say("Searching for the best allocation")
     limits = _limits(log, menu) if curve else []
     names = {limit: f"limit {limit:g}" for limit in limits} | {menu.limit: LEARNED}
-    tallies = {name: _Tally(trial.policy(answer(limit)), menu) for limit, name in names.items()}
-    policy = tallies[LEARNED].policy
+    policies = {name: trial.policy(answer(limit)) for limit, name in names.items()}
+    policy, used = policies[LEARNED], _spending(trial.split.unseen, menu, policies)
     nobody = trial.policy(FixedList(menu, [], np.zeros(0, np.int32)))
     simple = _simple(trial, policy, menu) if policy.kind == "rule" else None
 
-    findings = trial.find({**tallies, NONE: nobody, **({SIMPLE: simple[2]} if simple else {})})
+    findings = trial.find({**policies, NONE: nobody, **({SIMPLE: simple[2]} if simple else {})})
     result, found = trial.result(findings), findings.policies
     points = (
-        CurvePoint(limit, tallies[name].used, findings.estimate(found[name].minus(found[NONE]), options))
+        CurvePoint(limit, used[name], findings.estimate(found[name].minus(found[NONE]), options))
         for limit in limits
         for name in [names[limit]]
     )
@@ -58,7 +59,7 @@ def allocate(trial: Trial, menu: Menu, kind: str, curve: bool) -> Learned:
         result,
         trial.split.summary,
         limit=menu.limit if np.isfinite(menu.limit) else None,
-        used=tallies[LEARNED].used,
+        used=used[LEARNED],
         simple=simple and SimpleRule(*simple[:2], result.contrast(LEARNED, SIMPLE)),
         curve=tuple(points),
     )
@@ -67,13 +68,14 @@ def allocate(trial: Trial, menu: Menu, kind: str, curve: bool) -> Learned:
 def _one_shot(trial: Trial, menu: Menu, kind: str) -> Answers:
     seen, log = trial.split.seen, trial.split.whole
     if log.sequential:
-        seen, log = (part.take(np.flatnonzero(part.start)) for part in (seen, log))
-    study, rng = OneShotStudy.fit(seen, trial.options), trial.options.rng("distil")
+        seen, log = (starting_rows(part) for part in (seen, log))
+    study, rng = OneShotStudy.of(seen, trial.options), trial.options.rng("distil")
+    log, fit = study.log if study.fit.sections.split.loaders else log, study.fit
     familiar = familiar_levels(study.logging, log.features, log.actions, menu)
-    lessons = one_shot_lessons(log, study.estimator, menu, familiar, True, rng)
-    allocator = distil(log, study.estimator.fit, lessons, menu, familiar, FULL, rng)
-    if study.estimator.fit.design.units and log.space.discrete:
-        extras = logged_extras(log, study.estimator, allocator, trial.view.scene(log.rows))
+    lessons = one_shot_lessons(log, Balance(fit), menu, familiar, True, rng)
+    allocator = distil(log, fit, lessons, menu, familiar, FULL, rng)
+    if fit.design.units and log.space.discrete:
+        extras = logged_extras(log, fit, allocator, trial.view.scene(log.rows))
         allocator = replace(allocator, ids=log.unit_ids.tolist(), extras=extras.own + extras.others)
     if kind != "list":
         return allocator.within
@@ -84,10 +86,10 @@ def _one_shot(trial: Trial, menu: Menu, kind: str) -> Answers:
 def _over_time(trial: Trial, menu: Menu, kind: str) -> Answers:
     """Under `auto`, the model's rollouts choose between the best list and the reactive rule."""
     log, rng = trial.split.whole, trial.options.rng("distil")
-    study = RolloutStudy.fit(trial.split.seen, trial.horizon, trial.options)
-    replay, fit = study.replay, study.replay.dynamics.fit
-    order = rng.permutation(len(study.scripts))
-    rehearsal = Rehearsal(log, trial.view, menu, trial.horizon, replay, study.scripts, order)
+    study = RolloutStudy.of(trial.split.seen, trial.horizon, trial.options)
+    replay, fit, scripts = study.replay, study.fit, study.model.scripts(study.fit.sections.sample)
+    log, order = study.log if fit.sections.split.loaders else log, rng.permutation(len(scripts))
+    rehearsal = Rehearsal(log, trial.view, menu, trial.horizon, Balance(fit), replay, scripts, order)
     familiar = familiar_levels(replay.logging, fit.design.features, log.actions, menu)
     trial.options.say("Trying allocations on the fitted dynamics")
     allocator = distil(log, fit, rehearsal.lessons(familiar, rng), menu, familiar, QUICK, rng)
@@ -163,25 +165,10 @@ def _some_frames(log: Log, rows: int) -> np.ndarray:
     return np.flatnonzero(np.isin(log.frame, kept))
 
 
-@dataclass(frozen=True, eq=False)
-class _Tally:
-    """A policy that notes what it spends while it is being judged."""
-
-    policy: LearnedPolicy
-    menu: Menu
-    spending: list[float] = field(default_factory=list)
-
-    @property
-    def reads(self) -> frozenset[str]:
-        return self.policy.reads
-
-    @property
-    def used(self) -> float:
-        return float(np.mean(self.spending))
-
-    def decide(self, rows: Rows) -> Decision:
-        decision = self.policy.decide(rows)
-        assert decision.actions is not None
-        spent = self.menu.costs[self.menu.levels(decision.actions)].sum()
-        self.spending.append(spent / len(np.unique(rows.frame)))
-        return decision
+def _spending(log: Log, menu: Menu, policies: Mapping[str, LearnedPolicy]) -> dict[str, float]:
+    """What each policy spends in a frame, on average over some of the log's."""
+    rows = log.rows.take(_some_frames(log, SAMPLED_ROWS))
+    levels = {
+        name: menu.levels(policy.chooser.choose(policy.view.scene(rows))) for name, policy in policies.items()
+    }
+    return {name: float(menu.costs[each].sum() / len(np.unique(rows.frame))) for name, each in levels.items()}

@@ -1,7 +1,7 @@
 """How a log was read, and what each policy would do on it. Nothing is fitted."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ class Check:
 
 def check(log: Log, policies: Mapping[str, Rule] | None = None, *, treated: object = None) -> Check:
     """Describes the design that `log` holds, and tries each policy on its rows."""
-    acting = log.take(np.flatnonzero(~log.closing)) if log.closing.any() else log
+    acting = replace(log.take(np.flatnonzero(~log.closing)), store=log.store) if log.closing.any() else log
     parsed = as_policies(policies, log, treated) if policies else {}
     decisions = {name: policy.decide(acting.rows) for name, policy in parsed.items()}
     decisions["logged"] = Decision(actions=acting.actions)
@@ -104,8 +104,10 @@ def _design(log: Log) -> dict[str, str]:
 
 
 def _rows(log: Log) -> str:
-    units, episodes = _count(len(log.unit_ids), "unit"), _count(len(log.episode_ids), "episode")
-    return f"{len(log):,}, from {units} and {episodes}; {'sequential' if log.sequential else 'one-shot'}"
+    rows, units, episodes = log.extent
+    kind = "sequential" if log.sequential else "one-shot"
+    sampled = f". What follows is from {len(log.episode_ids):,} of the episodes" * (log.store is not None)
+    return f"{rows:,}, from {_count(units, 'unit')} and {_count(episodes, 'episode')}; {kind}{sampled}"
 
 
 def _action(log: Log) -> str:

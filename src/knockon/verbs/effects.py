@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from knockon.data.actions import Label
+from knockon.data.history import starting_rows
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.inference.support import Verdict
 from knockon.learning.effects import Effects, ExposurePoint
+from knockon.options import Options, Pooling, Progress, Scheduler
 from knockon.policies import as_policy
 from knockon.policies.choices import Choices
 from knockon.results import Estimate
-from knockon.verbs.evaluate import caveats_of, estimand, find, require_outcomes
+from knockon.verbs.dispatch import find, require_outcomes
 from knockon.verbs.findings import Finding
-from knockon.verbs.options import Options, Pooling, Progress
+from knockon.verbs.wording import caveats_of, estimand
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 _MIXED = "Over time a unit's action and its neighbours' feed back on each other. Use horizon=1 to part them."
@@ -36,9 +37,12 @@ def effects(
     level: float = 0.95,
     seed: int = 0,
     progress: Progress = None,
+    scheduler: Scheduler = None,
 ) -> Effects:
     """The direct, spillover and total effects of treatment, by the share treated and by unit."""
-    options = Options("auto", neighbours, "auto", hops, history, washout, extrapolate, level, seed, progress)
+    options = Options(
+        "auto", neighbours, "auto", hops, history, washout, extrapolate, level, seed, progress, scheduler
+    )
     span = Horizon.of(log, discount, horizon)
     if not log.space.discrete:
         raise InputError(
@@ -49,13 +53,13 @@ def effects(
     if span.steps != 1:
         return _over_time(log, span, treated, options)
     if log.sequential:
-        log = log.take(np.flatnonzero(log.start))
+        log = starting_rows(log)
     require_outcomes(log)
 
     from knockon.verbs.spillovers import Spillovers  # it imports JAX, which waits for good input
 
     with threadpool_limits(1):
-        return Spillovers.fit(log, switch, options).effects()
+        return Spillovers.of(log, switch, options).effects()
 
 
 def widest(found: Mapping[float, Finding], options: Options) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from knockon.inference.blocks import FEWEST_BLOCKS, Blocks
 from knockon.inference.scores import Scores
 from knockon.inference.support import Verdict, worst
 from knockon.inference.variance import informative, spread
+from knockon.options import Options
 from knockon.results import LOGGED, Estimate, Result
-from knockon.verbs.options import Options
 
 
 class Finding(NamedTuple):

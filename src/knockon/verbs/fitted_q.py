@@ -12,21 +12,21 @@ from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.basis import CURVED
 from knockon.estimators.design import Design
-from knockon.estimators.one_shot import draws
 from knockon.estimators.propensity import SAMPLE, Logging
 from knockon.estimators.q_features import KernelFeatures, QFeatures, basis_for
 from knockon.estimators.ratios import chance_of
+from knockon.estimators.scoring import draws
 from knockon.estimators.sequential import Choices, Corrections, Fitted, Route, Walk, per_decision
 from knockon.estimators.timeline import Timeline
+from knockon.estimators.units import unit_means
 from knockon.inference.blocks import Blocks, find_blocks
 from knockon.inference.scores import Scores
-from knockon.inference.support import Verdict, effective_blocks, judge_actions, judge_weights, worst
+from knockon.inference.support import Support, Verdict, judge_actions, worst
+from knockon.options import Options
 from knockon.policies import Decision, Policy
 from knockon.policies.probing import decide_after, reads_the_step
 from knockon.results import LOGGED
 from knockon.verbs.findings import Finding, Findings, never_logged
-from knockon.verbs.one_shot import unit_means
-from knockon.verbs.options import Options
 
 PARTS = 6
 """The folds. Their number is even, since each half of them gets its features from the other."""
@@ -46,7 +46,7 @@ MODELLED = Verdict(
 class Answer(NamedTuple):
     finding: Finding
     by_step: list[float] | None = None
-    by_unit: dict[str, float] | None = None
+    by_unit: Mapping[str, float] | None = None
     effective_blocks: float | None = None
     by_method: dict[str, float] | None = None
     """The three estimators' values under the default weights, which one fit gives."""
@@ -106,6 +106,10 @@ def _check(
             "Over time, weighting='exact' needs actions that are labels, no graph, a horizon other than "
             "'average', and rules that do not read the logged action. Use weighting='auto'."
         )
+
+
+def _support(found: Corrections) -> Support:
+    return Support(found.unshrunk, found.unshrunk @ found.unshrunk, found.beyond)
 
 
 def _judge_unlogged(visits: float) -> Verdict:
@@ -215,7 +219,7 @@ class _Study:
             unit_means(self.log, timeline.in_units(at_start + value), timeline.start)
             if self.log.roles.unit
             else None,
-            effective_blocks(found.unshrunk, self.blocks, found.beyond),
+            _support(found).effective_blocks(self.blocks),
             {
                 method: float(timeline.in_units(each))
                 for method, each in by_method.items()
@@ -260,5 +264,5 @@ class _Study:
         familiarity = np.where(kept, 1, self.logging.familiarity(timeline.states[rows], actions))
         return worst(
             judge_actions(familiarity, np.ones(len(rows))),
-            judge_weights(found.unshrunk, self._even, self.blocks, found.beyond),
+            _support(found).judge(self._even, self.blocks),
         )

@@ -17,7 +17,7 @@ from knockon.learning.learned import LEARNED, Learned
 from knockon.learning.menu import Menu
 from knockon.learning.settings import QSettings
 from knockon.learning.view import View
-from knockon.verbs.options import Options, Pooling, Progress, require_whole
+from knockon.options import Options, Pooling, Progress, Scheduler, require_whole
 from knockon.verbs.trial import Trial
 
 Kind = Literal["auto", "rule", "list"]
@@ -48,6 +48,7 @@ def learn(
     level: float = 0.95,
     seed: int = 0,
     progress: Progress = None,
+    scheduler: Scheduler = None,
 ) -> Learned:
     """Learn a policy on some blocks of the log, and estimate its value on the others.
 
@@ -63,6 +64,7 @@ def learn(
         level=level,
         seed=seed,
         progress=progress,
+        scheduler=scheduler,
     )
     span = Horizon.of(log, discount, horizon)
     settings = QSettings(pessimism, split_data, sparsity, bound, smoothness)

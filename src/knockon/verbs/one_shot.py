@@ -1,27 +1,28 @@
 """Evaluation of one-shot decisions: one fit, then any number of policies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from knockon.data.log import Log
+from knockon.data.parts import Split
 from knockon.errors import InputError
 from knockon.estimators import ratios
-from knockon.estimators.design import Design
-from knockon.estimators.one_shot import OneShot, Target, Weights
+from knockon.estimators.one_shot import OneShot, measure
 from knockon.estimators.propensity import SAMPLE, Logging
-from knockon.estimators.regression import Fit
-from knockon.inference.blocks import Blocks, find_blocks
-from knockon.inference.scores import Scores
-from knockon.inference.support import Verdict, effective_blocks, judge_actions, judge_weights, worst
-from knockon.inference.trust import bias_scale
-from knockon.policies import Decision
+from knockon.estimators.regression import Fit, Regression
+from knockon.estimators.scoring import Scorer, Target
+from knockon.estimators.sections import Section, Sections, outcomes
+from knockon.estimators.weights import held_out_fit
+from knockon.inference.blocks import find_blocks
+from knockon.inference.support import Verdict, judge_actions, worst
+from knockon.options import Options
+from knockon.policies import Decision, Policy
 from knockon.results import LOGGED
 from knockon.verbs.findings import Finding, Findings, never_logged
-from knockon.verbs.options import Options
 
 RAREST = 0.1
 """A fitted chance is at least this share of the label's usual one."""
@@ -29,160 +30,159 @@ RAREST = 0.1
 
 @dataclass(frozen=True, eq=False)
 class OneShotStudy:
-    log: Log
+    fit: Fit
     options: Options
-    blocks: Blocks
-    estimator: OneShot
 
     @classmethod
-    def fit(cls, log: Log, options: Options) -> Self:
-        options.say(f"Fitting the outcome on {len(log):,} rows")
+    def of(cls, log: Log, options: Options) -> Self:
+        options.say(f"Fitting the outcome on {log.extent[0]:,} rows")
         rng = options.rng("fit")
         blocks = find_blocks(log, rng)
-        design = Design.of(log, blocks, options.neighbours, options.hops, rng)
-        return cls(log, options, blocks, OneShot(Fit.of(design, log.outcome[:, None], rng), log.outcome))
+        sections = Sections.of(Split.of(log), blocks, outcomes, options, rng)
+        return cls(Fit.of(sections, rng), options)
+
+    @property
+    def log(self) -> Log:
+        """The rows that are at hand: all of a small log, and a sample of a large one."""
+        return self.fit.sections.sample.log
 
     @cached_property
     def logging(self) -> Logging:
-        fit = self.estimator.fit
-        return Logging.fit(fit.regression.basis, self.log.space, fit.design.features, self.log.actions)
+        return Logging.of(self.fit)
 
-    def find(self, decisions: Mapping[str, Decision], reactive: frozenset[str] = frozenset()) -> Findings:
-        """`reactive` names the policies that read the logged action."""
-        log, options, estimator = self.log, self.options, self.estimator
-        decisions = {**decisions, LOGGED: Decision(log.actions)}
-        possible = {name: decision for name, decision in decisions.items() if decision.unseen is None}
-        targets = {}
-        for name, decision in possible.items():
-            options.say(f"Scoring {name}")
-            targets[name] = estimator.target(decision, log.space, options.rng("draws"))
-        known = {name: self._own_ratio(possible[name]) for name in set(possible) - {LOGGED, *reactive}}
-        residual, solved = estimator.weigh(list(targets.values()), list(map(known.get, targets)))
-        weights = dict(zip(targets, solved, strict=True))
-
+    def find(self, policies: Mapping[str, Policy]) -> Findings:
+        self.options.say("Scoring the policies")
+        asked = _Asked(policies, self.logging, self.options.portable())
+        measured, unseen = measure(self.fit, asked.targets, asked.ratios)
+        values = self._by_method(asked, measured)
         found = {}
-        for name, decision in decisions.items():
-            if decision.unseen is not None:
-                found[name] = never_logged(decision.unseen)
+        for name in policies:
+            if label := unseen.get(name):
+                found[name] = never_logged(label)
                 continue
-            scores = estimator.doubly_robust(targets[name], weights[name], residual)
-            if name == LOGGED:
-                found[name] = Finding(scores)
-                continue
-            chosen = self._by_method(
-                scores, targets[name], weights[name], residual, decision, name in reactive
-            )
-            found[name] = Finding(
-                chosen, self._support(decision, weights[name], name in known and self._vouched)
-            )
+            scores, support = measured[name].doubly_robust(), self._support(asked, name, measured[name])
+            # Whatever the method, its error is judged by the default's, which assumes least.
+            found[name] = Finding(scores.moved_to(values.get(name, scores.value)), support)
+        return self.findings(found, measured)
 
-        outcomes = log.outcome[estimator.observed > 0]
+    def findings(self, found: Mapping[str, Finding], measured: Mapping[str, OneShot]) -> Findings:
+        """With `logged` added."""
+        sections, options = self.fit.sections, self.options
+        found = {**found, LOGGED: Finding(measured[LOGGED].doubly_robust())}
+        kept = {name: measured[name] for name in found if name in measured}
         return Findings(
             "dr" if options.method == "auto" else options.method,
-            self.blocks,
+            sections.blocks,
             found,
-            limits=(0, 1) if estimator.binary else (-np.inf, np.inf),
-            by_unit={name: self._by_unit(target) for name, target in targets.items() if log.roles.unit},
+            limits=(-np.inf, np.inf) if sections.census.not_binary else (0, 1),
+            by_unit={
+                name: each.by_unit for name, each in kept.items() if self.log.roles.unit and each.by_unit
+            },
             diagnostics={
                 "effective_blocks": {
-                    name: effective_blocks(each.unshrunk, self.blocks, each.beyond)
-                    for name, each in weights.items()
+                    name: each.weights.support.effective_blocks(sections.blocks)
+                    for name, each in kept.items()
                 },
-                "bias_scale": {
-                    name: bias_scale(residual, each.rows - weights[LOGGED].rows, estimator.observed)
-                    for name, each in weights.items()
-                },
-                "fit": held_out_fit(outcomes, outcomes - residual[estimator.observed > 0]),
+                "bias_scale": {name: each.bias_scale for name, each in kept.items()},
+                "fit": held_out_fit(measured[LOGGED].logged),
             },
         )
 
-    @cached_property
-    def propensity(self) -> np.ndarray:
+    def _by_method(self, asked: "_Asked", measured: Mapping[str, OneShot]) -> dict[str, float]:
+        """The values, where the method or the weighting is not the default."""
+        method, names = self.options.method, [name for name in asked.policies if name in measured]
+        if method in ("direct", "model"):
+            return {name: measured[name].direct for name in names}
+        if self.options.weighting in ("auto", "riesz"):
+            return {name: measured[name].importance_sampling for name in names if method == "is"}
+        task = partial(asked.reweighed, names, self.fit.regression)
+        sums = np.sum(list(self.fit.sections.map(task, "Weighing the rows")), axis=0).reshape(-1, 3)
+        return {
+            name: (outcome / total if method == "is" else measured[name].direct + residual / total)
+            if total
+            else np.nan
+            for name, (total, outcome, residual) in zip(names, sums.tolist(), strict=True)
+        }
+
+    def _support(self, asked: "_Asked", name: str, measured: OneShot) -> Verdict:
+        sample, log = self.fit.sections.sample, self.log
+        design = sample.design
+        rows = design.order[:: -(-len(design.order) // SAMPLE)]
+        actions = asked.decision(name, sample).draw(self.options.rng("draws"))[rows]
+        kept = (actions == log.actions[rows]).reshape(len(rows), -1).all(axis=1)
+        familiarity = np.where(kept, 1, self.logging.familiarity(design.features[rows], actions))
+        exact = asked.vouched(log) and not asked.reactive(name, log)
+        return worst(
+            judge_actions(familiarity, design.weight[rows]),
+            measured.weights.support.judge(measured.logged.even, self.fit.sections.blocks, exact),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Asked:
+    """The policies, as each section of the log meets them."""
+
+    policies: Mapping[str, Policy]
+    logging: Logging
+    options: Options
+
+    def decision(self, name: str, section: Section) -> Decision:
+        return section.once((self, name), lambda: self.policies[name].decide(section.log.rows))
+
+    def reactive(self, name: str, log: Log) -> bool:
+        return bool(self.policies[name].reads & set(log.roles.action))
+
+    def vouched(self, log: Log) -> bool:
+        return log.propensity is not None and self.options.weighting != "riesz"
+
+    def targets(self, scorer: Scorer) -> Iterator[tuple[str, Target | str]]:
+        for name in self.policies:
+            decision = self.decision(name, scorer.section)
+            yield (
+                name,
+                decision.unseen or scorer.target(decision, self.options.rng("draws" + scorer.section.name)),
+            )
+
+    def ratios(self, section: Section) -> dict[str, np.ndarray]:
+        """Starting from these, weights follow a policy however finely it tailors its choice to each row."""
+        log = section.log
+        names = [name for name in self.policies if log.space.discrete and not self.reactive(name, log)]
+        return {name: self._own_ratio(self.decision(name, section), section) for name in names}
+
+    def reweighed(self, names: list[str], regression: Regression, section: Section) -> list[np.ndarray]:
+        """Under the chosen weighting, each policy's sums of 1, the outcome and the residual."""
+        scorer = Scorer(section, regression)
+        residual = scorer.residual(scorer.predict(section.design.actions))
+        values = np.stack([np.ones(len(residual)), np.nan_to_num(section.log.outcome), residual])
+        return [
+            values @ (self._chosen_ratio(name, scorer) * section.observed)
+            if section.observed.any()
+            else np.zeros(3)
+            for name in names
+        ]
+
+    def _own_ratio(self, decision: Decision, section: Section) -> np.ndarray:
+        propensity = section.once((self,), lambda: self._propensity(section))
+        return ratios.chance_of(decision, section.log.actions) / propensity
+
+    def _propensity(self, section: Section) -> np.ndarray:
         """The chance of each row's own logged label: as logged, or else fitted and kept away from 0."""
-        log = self.log
-        if self._vouched:
+        log = section.log
+        if self.vouched(log):
             return np.asarray(log.propensity)
-        fitted = ratios.chance_of(self.logging.decide(self.estimator.fit.design.features), log.actions)
+        fitted = ratios.chance_of(self.logging.decide(section.design.features), log.actions)
         return np.maximum(fitted, RAREST * self.logging.usual[log.actions])
 
-    @property
-    def _vouched(self) -> bool:
-        return self.log.propensity is not None and self.options.weighting != "riesz"
-
-    def _own_ratio(self, decision: Decision) -> np.ndarray | None:
-        """Starting from this, weights follow a policy however finely it tailors its choice to each row."""
-        if not self.log.space.discrete:
-            return None
-        return ratios.chance_of(decision, self.log.actions) / self.propensity
-
-    def _by_method(
-        self,
-        robust: Scores,
-        target: Target,
-        weights: Weights,
-        residual: np.ndarray,
-        decision: Decision,
-        reactive: bool,
-    ) -> Scores:
-        """Whatever the method, its error is judged by the default's, which assumes least."""
-        estimator, method = self.estimator, self.options.method
-        if method in ("direct", "model"):
-            return robust.moved_to(estimator.direct(target))
-        rows, default = weights.rows, self.options.weighting in ("auto", "riesz")
-        if default and method != "is":
-            return robust
-        if not default:
-            rows = self._chosen_ratio(decision, reactive) * estimator.observed
-            rows = rows / rows.sum() if rows.any() else rows + np.nan
-        if method == "is":
-            return robust.moved_to(estimator.importance_sampling(rows))
-        return robust.moved_to(estimator.direct(target) + float(rows @ residual))
-
-    def _chosen_ratio(self, decision: Decision, reactive: bool) -> np.ndarray:
-        log, fit, weighting = self.log, self.estimator.fit, self.options.weighting
-        rng = self.options.rng("ratio")
+    def _chosen_ratio(self, name: str, scorer: Scorer) -> np.ndarray:
+        section, weighting = scorer.section, self.options.weighting
+        decision, rng = self.decision(name, section), self.options.rng("ratio" + section.name)
         if weighting == "rkhs":
-            return ratios.kernel_ratio(fit, log.space, decision, rng)
-        if reactive or not log.space.discrete:
+            return ratios.kernel_ratio(scorer, decision, rng)
+        if self.reactive(name, section.log) or not section.log.space.discrete:
             raise InputError(
                 f"weighting={weighting!r} needs actions that are labels, and rules that do not read the "
                 "logged action. Use weighting='auto'."
             )
         if weighting == "match":
-            logging = self.logging.decide(self.estimator.fit.design.features)
-            return ratios.matched_ratio(fit, log.space, log.actions, logging, decision, rng)
-        return ratios.exact_ratio(
-            ratios.chance_of(decision, log.actions) / self.propensity, fit.design.neighbours
-        )
-
-    def _support(self, decision: Decision, weights: Weights, exact: bool) -> Verdict:
-        design = self.estimator.fit.design
-        rows = design.order[:: -(-len(design.order) // SAMPLE)]
-        actions = decision.draw(self.options.rng("draws"))[rows]
-        kept = (actions == self.log.actions[rows]).reshape(len(rows), -1).all(axis=1)
-        familiarity = np.where(kept, 1, self.logging.familiarity(design.features[rows], actions))
-        return worst(
-            judge_actions(familiarity, design.weight[rows]),
-            judge_weights(weights.unshrunk, self.estimator.observed, self.blocks, weights.beyond, exact),
-        )
-
-    def _by_unit(self, target: Target) -> dict[str, float]:
-        return unit_means(self.log, target.predicted, self.estimator.fit.design.weight)
-
-
-def unit_means(log: Log, values: np.ndarray, weight: np.ndarray) -> dict[str, float]:
-    total = np.bincount(log.unit, weight)
-    means = np.bincount(log.unit, weight * values)[total > 0] / total[total > 0]
-    return dict(zip(log.unit_ids[total > 0].tolist(), means.tolist(), strict=True))
-
-
-def held_out_fit(observed: np.ndarray, predicted: np.ndarray) -> dict[str, object]:
-    """R², and mean outcomes by tenth of the prediction, each row predicted by a fit that never saw it."""
-    tenths = [part for part in np.array_split(np.argsort(predicted), 10) if len(part)]
-    return {
-        "r_squared": float(1 - np.mean((observed - predicted) ** 2) / observed.var())
-        if observed.var()
-        else None,
-        "predicted": [float(predicted[part].mean()) for part in tenths],
-        "observed": [float(observed[part].mean()) for part in tenths],
-    }
+            return ratios.matched_ratio(scorer, self.logging.decide(section.design.features), decision, rng)
+        return ratios.exact_ratio(self._own_ratio(decision, section), section.design.neighbours)

@@ -9,17 +9,20 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from knockon.data.actions import Label
+from knockon.data.history import starting_rows
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
+from knockon.data.parts import episodes_of
 from knockon.errors import InputError
 from knockon.inference.blocks import MANY_EPISODES, Blocks
 from knockon.inference.curve import Curve
 from knockon.inference.rates import Powers, from_rough_to_smooth
 from knockon.inference.support import Status
+from knockon.options import Method, Options, Pooling, Progress, Scheduler, Weighting
 from knockon.policies import Policy, Rule, as_policies
 from knockon.results import SCHEMA_VERSION, Estimate
-from knockon.verbs.evaluate import caveats_of, estimand, find
-from knockon.verbs.options import Method, Options, Pooling, Progress, Weighting
+from knockon.verbs.dispatch import find
+from knockon.verbs.wording import caveats_of, estimand
 
 Counted = Literal["episodes", "steps", "units", "rows"]
 PARTS = {2: "halves", 4: "quarters"}
@@ -93,6 +96,7 @@ def plan(
     level: float = 0.95,
     seed: int = 0,
     progress: Progress = None,
+    scheduler: Scheduler = None,
 ) -> Plan:
     """Estimate how much more of the same log would narrow each contrast with `logged` to ± `precision`.
 
@@ -101,14 +105,14 @@ def plan(
     if not (isinstance(precision, Real) and 0 < precision < inf):
         raise InputError(f"precision is {precision!r}. Give the wanted half-width, a number above 0.")
     options = Options(
-        method, neighbours, weighting, hops, history, washout, extrapolate, level, seed, progress
+        method, neighbours, weighting, hops, history, washout, extrapolate, level, seed, progress, scheduler
     )
     span, rules = Horizon.of(log, discount, horizon), as_policies(policies, log, treated)
     findings = find(log, rules, span, options)
     result = findings.result(estimand(log, span, findings), log.notes + caveats_of(log, options), options)
     gains = {name: result.contrast(name) for name in rules}
 
-    fitted = log.take(np.flatnonzero(log.start)) if log.sequential and span.steps == 1 else log
+    fitted = starting_rows(log) if span.steps == 1 and findings.blocks.kind != "episodes" else log
     stock = _Stock.of(fitted, findings.blocks, options.rng("plan"))
     open_rules = {name: rules[name] for name, gain in gains.items() if _measured(gain) and gain.std_error}
     errors = _errors_of_parts(stock, open_rules, span, options) if open_rules else {}
@@ -139,12 +143,12 @@ class _Stock:
     counted: Counted
     have: int
     place: np.ndarray
-    """Each row's block, from 0 to 1. Time keeps its order, so that a part keeps its correlations."""
+    """Of each row or episode, from 0 to 1. Time keeps its order, so that a part keeps its correlations."""
 
     @classmethod
     def of(cls, log: Log, blocks: Blocks, rng: np.random.Generator) -> Self:
         if blocks.kind == "episodes":
-            return cls(log, blocks, "episodes", blocks.count, blocks.block / blocks.count)
+            return cls(log, blocks, "episodes", blocks.count, np.arange(blocks.count) / blocks.count)
         if blocks.kind == "stretches":
             steps = int(log.frame[-1]) + 1
             return cls(log, blocks, "steps", steps, log.frame / steps)
@@ -154,7 +158,9 @@ class _Stock:
     def parts(self, count: int) -> Iterator[Log]:
         for index in range(count):
             inside = (self.place * count).astype(int) == index
-            if self.blocks.near:  # dropping the other units would change the neighbourhoods
+            if self.counted == "episodes":
+                yield episodes_of(self.log, np.flatnonzero(inside))
+            elif self.blocks.near:  # dropping the other units would change the neighbourhoods
                 yield replace(self.log, scored=self.log.scored & inside)
             else:
                 yield _with_starts(self.log.take(np.flatnonzero(inside)))

@@ -1,63 +1,127 @@
 """Direct, spillover and total effects of one-shot decisions, from one fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
+from knockon.estimators.balance import Balance
 from knockon.estimators.exposure import Exposure
-from knockon.estimators.one_shot import Target
-from knockon.inference.support import Verdict, judge_weights
+from knockon.estimators.one_shot import OneShot, measure
+from knockon.estimators.propensity import Logging
+from knockon.estimators.scoring import Scorer, Target
+from knockon.estimators.sections import Section, merged
+from knockon.estimators.units import unit_means
+from knockon.inference.support import Verdict
 from knockon.learning.distil import distil, familiar_levels, logged_extras, one_shot_lessons
 from knockon.learning.effects import Effects, ExposurePoint, UnitEffect
 from knockon.learning.menu import Menu
 from knockon.learning.search import QUICK
 from knockon.learning.view import View
+from knockon.options import Options
 from knockon.policies import Decision
-from knockon.results import Estimate
+from knockon.results import LOGGED, Estimate
 from knockon.verbs.effects import SHARES, comparing, widest
-from knockon.verbs.evaluate import caveats_of, estimand
 from knockon.verbs.findings import Finding, Findings
-from knockon.verbs.one_shot import OneShotStudy, unit_means
-from knockon.verbs.options import Options
+from knockon.verbs.one_shot import OneShotStudy
+from knockon.verbs.wording import caveats_of, estimand
 
 Case = tuple[str, float | None]
 """Own action (untreated, treated or overall), and the neighbours' share treated (None: as logged)."""
 
 
 @dataclass(frozen=True, eq=False)
-class Spillovers:
-    study: OneShotStudy
+class _Switch:
+    """The cases, as each section of the log meets them."""
+
     menu: Menu
     """Untreated, treated, then any other labels."""
-    familiar: np.ndarray
+    logging: Logging
+    options: Options
+
+    def familiar(self, section: Section) -> np.ndarray:
+        log = section.log
+        return section.once(self, lambda: familiar_levels(self.logging, log.features, log.actions, self.menu))
+
+    def treatable(self, section: Section) -> np.ndarray:
+        """The rows that the log sometimes treats and sometimes does not. The rest stay as logged."""
+        return self.familiar(section)[:, 0] & self.familiar(section)[:, 1]
+
+    def reach(self, section: Section) -> "_Reach":
+        design, treatable = section.design, self.treatable(section)
+        exposed = design.neighbours.total(treatable[:, None] * 1.0).sum(axis=(1, 2)) > 1e-9
+        own, heard = (section.tally(design.weight * rows) for rows in (treatable, exposed))
+        return _Reach(own, heard, int(treatable.sum()), len(treatable))
+
+    def targets(self, scorer: Scorer) -> Iterator[tuple[Case, Target]]:
+        section, log = scorer.section, scorer.section.log
+        off, on = (np.where(self.treatable(section), action, log.actions) for action in self.menu.actions[:2])
+        exposure = Exposure.of(scorer) if section.design.neighbours.kinds else None
+
+        def target(own: np.ndarray, heard: Decision) -> Target:
+            rng = self.options.rng("draws" + section.name)
+            return scorer.target(Decision(own), rng) if exposure is None else exposure.target(own, heard, rng)
+
+        def lottery(share: float) -> Decision:
+            if share in (0, 1):
+                return Decision(on if share else off)
+            return Decision(sampler=lambda rng: np.where(rng.random(len(log)) < share, on, off))
+
+        for share in (None, *SHARES):
+            heard = Decision(log.actions) if share is None else lottery(share)
+            without, given = target(off, heard), target(on, heard)
+            yield ("untreated", share), without
+            yield ("treated", share), given
+            if share is not None:
+                mixed = (one + share * (other - one) for one, other in zip(without, given, strict=True))
+                yield ("overall", share), Target(*mixed)
+
+
+class _Reach(NamedTuple):
+    treatable: np.ndarray
+    exposed: np.ndarray
+    """With `treatable`: tallies of the rows' weights."""
+    treatable_rows: int
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Spillovers:
+    log: Log
+    study: OneShotStudy
+    switch: _Switch
 
     @classmethod
-    def fit(cls, log: Log, switch: tuple[int, int], options: Options) -> Self:
-        study = OneShotStudy.fit(log, options)
+    def of(cls, log: Log, switch: tuple[int, int], options: Options) -> Self:
+        study = OneShotStudy.of(log, options)
         actions = np.r_[switch, np.setdiff1d(log.actions, switch)].astype(np.int32)
-        menu = Menu(actions, np.zeros(len(actions)), np.inf)
-        return cls(study, menu, familiar_levels(study.logging, log.features, log.actions, menu))
+        return cls(
+            log,
+            study,
+            _Switch(Menu(actions, np.zeros(len(actions)), np.inf), study.logging, options.portable()),
+        )
 
     @cached_property
-    def treatable(self) -> np.ndarray:
-        """The rows that the log sometimes treats and sometimes does not. The rest stay as logged."""
-        return self.familiar[:, 0] & self.familiar[:, 1]
+    def measured(self) -> dict[Any, OneShot]:
+        self.study.options.say("Scoring the effects")
+        return measure(self.study.fit, self.switch.targets)[0]
 
     @cached_property
     def findings(self) -> Findings:
-        return self.study.find({})
+        return self.study.findings({}, self.measured)
 
     def effects(self) -> Effects:
-        log, options = self.study.log, self.study.options
-        found = self._find()
-        exposed = (
-            self.study.estimator.fit.design.neighbours.total(self.treatable[:, None] * 1.0).sum(axis=(1, 2))
-            > 1e-9
-        )
+        log, options, sections = self.log, self.study.options, self.study.fit.sections
+        found = {
+            case: Finding(each.doubly_robust(), each.weights.support.judge(each.logged.even, sections.blocks))
+            for case, each in self.measured.items()
+        }
+        reach = merged(list(sections.map(self.switch.reach, "Counting the treatable rows")))
+        everyone = self.measured[LOGGED].logged.share * sections.census.weight * (reach.treatable_rows > 0)
         shares = {
             name: widest({share: found[own, share] for share in SHARES}, options)
             for name, own in (("spillover", "untreated"), ("total", "overall"))
@@ -67,7 +131,7 @@ class Spillovers:
         def direct(share: float | None) -> Estimate:
             contrast = found["treated", share].minus(found["untreated", share])
             return self._among(
-                contrast, self.treatable, "The log never shows both actions on any kind of scored row."
+                contrast, reach.treatable, "The log never shows both actions on any kind of scored row."
             )
 
         def point(share: float) -> ExposurePoint:
@@ -83,10 +147,8 @@ class Spillovers:
             estimand(log, Horizon(), self.findings).partition(" had the policy")[0].rstrip(",") + ".",
             options.level,
             direct(None),
-            self._among(spillover, exposed, "No scored row has a neighbour that can be treated."),
-            self._among(
-                total, np.full(len(log), self.treatable.any()), "The covariates settle every row's action."
-            ),
+            self._among(spillover, reach.exposed, "No scored row has a neighbour that can be treated."),
+            self._among(total, everyone, "The covariates settle every row's action."),
             {
                 "direct": "On a unit, of treating it; its neighbours stay as logged.",
                 "spillover": f"On an untreated unit, of treating {comparing((few, many), 'its neighbours')}.",
@@ -95,78 +157,46 @@ class Spillovers:
             shares,
             tuple(map(point, SHARES)),
             self._by_unit() if log.roles.unit else {},
-            log.notes + caveats_of(log, options) + self._notes(),
+            log.notes + caveats_of(log, options) + _notes(reach),
             self.findings.diagnostics,
         )
 
-    def _find(self) -> dict[Case, Finding]:
-        estimator, targets = self.study.estimator, self._targets()
-        residual, weights = estimator.weigh(list(targets.values()), [None] * len(targets))
-        return {
-            case: Finding(
-                estimator.doubly_robust(target, each, residual),
-                judge_weights(each.unshrunk, estimator.observed, self.study.blocks, each.beyond),
-            )
-            for (case, target), each in zip(targets.items(), weights, strict=True)
-        }
-
-    def _targets(self) -> dict[Case, Target]:
-        log, estimator, options = self.study.log, self.study.estimator, self.study.options
-        off, on = (np.where(self.treatable, action, log.actions) for action in self.menu.actions[:2])
-        exposure = Exposure.of(estimator, log.space) if estimator.fit.design.neighbours.kinds else None
-
-        def target(own: np.ndarray, heard: Decision) -> Target:
-            if exposure is None:
-                return estimator.target(Decision(own), log.space, options.rng("draws"))
-            return exposure.target(own, heard, options.rng("draws"))
-
-        def lottery(share: float) -> Decision:
-            if share in (0, 1):
-                return Decision(on if share else off)
-            return Decision(sampler=lambda rng: np.where(rng.random(len(log)) < share, on, off))
-
-        options.say("Scoring the effects")
-        targets: dict[Case, Target] = {}
-        for share in (None, *SHARES):
-            heard = Decision(log.actions) if share is None else lottery(share)
-            without = targets["untreated", share] = target(off, heard)
-            given = targets["treated", share] = target(on, heard)
-            if share is not None:
-                targets["overall", share] = Target(
-                    without.predicted + share * (given.predicted - without.predicted),
-                    without.sums + share * (given.sums - without.sums),
-                )
-        return targets
-
-    def _among(self, contrast: Finding, rows: np.ndarray, if_none: str) -> Estimate:
-        """A contrast that is zero outside `rows`, as a mean over those rows."""
-        weight, scores = self.study.estimator.fit.design.weight, contrast.scores
-        part = float(np.average(rows, weights=weight))
-        if not part or scores is None:
+    def _among(self, contrast: Finding, weight: np.ndarray, if_none: str) -> Estimate:
+        """A contrast that is zero outside some rows, as a mean over those rows. `weight` is their tally."""
+        share, scores = weight / self.study.fit.sections.census.weight, contrast.scores
+        if not (part := float(share.sum())) or scores is None:
             return self.findings.estimate(Finding(None, Verdict("unsupported", if_none)), self.study.options)
-        influence = scores.influence + weight / weight.sum() * scores.value * (1 - rows / part)
+        influence = scores.influence + scores.value * (self.measured[LOGGED].logged.share - share / part)
         scores = replace(scores, influence=influence).rescaled(1 / part)
         return self.findings.estimate(Finding(scores, contrast.verdict), self.study.options)
 
     def _by_unit(self) -> dict[str, UnitEffect]:
-        log, estimator, rng = self.study.log, self.study.estimator, self.study.options.rng("distil")
-        design = estimator.fit.design
-        lessons = one_shot_lessons(log, estimator, self.menu, self.familiar, False, rng)
-        allocator = distil(log, estimator.fit, lessons, self.menu, np.ones_like(self.familiar), QUICK, rng)
-        scene = View.of(log, bool(design.neighbours.kinds), None).scene(log.rows)
+        log, fit, menu, rng = (
+            self.study.log,
+            self.study.fit,
+            self.switch.menu,
+            self.study.options.rng("distil"),
+        )
+        familiar, treatable = (
+            of(fit.sections.sample) for of in (self.switch.familiar, self.switch.treatable)
+        )
+        lessons = one_shot_lessons(log, Balance(fit), menu, familiar, False, rng)
+        allocator = distil(log, fit, lessons, menu, np.ones_like(familiar), QUICK, rng)
+        scene = View.of(log, bool(fit.design.neighbours.kinds), None).scene(log.rows)
         responses = allocator.responses(scene)
-        responses.score(self.menu.levels(log.actions))
+        responses.score(menu.levels(log.actions))
         parts = [responses.own, responses.others]
-        if design.units:
-            extras = logged_extras(log, estimator, allocator, scene)
+        if fit.design.units:
+            extras = logged_extras(log, fit, allocator, scene)
             parts = [part + extra[log.unit] for part, extra in zip(parts, extras, strict=True)]
-        own, others = (unit_means(log, part[:, 1] - part[:, 0], 1.0 * self.treatable) for part in parts)
+        own, others = (unit_means(log, part[:, 1] - part[:, 0], 1.0 * treatable) for part in parts)
         return {unit: UnitEffect(own[unit], others[unit]) for unit in own}
 
-    def _notes(self) -> tuple[str, ...]:
-        if self.treatable.all():
-            return ()
-        return (
-            f"The action could go either way on {self.treatable.sum():,} of {len(self.treatable):,} rows. "
-            "Only those count as treatable; the rest keep their logged action.",
-        )
+
+def _notes(reach: _Reach) -> tuple[str, ...]:
+    if reach.treatable_rows == reach.rows:
+        return ()
+    return (
+        f"The action could go either way on {reach.treatable_rows:,} of {reach.rows:,} rows. "
+        "Only those count as treatable; the rest keep their logged action.",
+    )

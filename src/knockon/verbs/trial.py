@@ -11,11 +11,12 @@ from knockon.learning.holdout import Holdout
 from knockon.learning.learned import LEARNED, NONE, SIMPLE
 from knockon.learning.policy import LearnedPolicy
 from knockon.learning.view import View
+from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results import LOGGED, Result
-from knockon.verbs.evaluate import caveats_of, estimand, find
+from knockon.verbs.dispatch import find
 from knockon.verbs.findings import Findings
-from knockon.verbs.options import Options
+from knockon.verbs.wording import caveats_of, estimand
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,6 @@ class Trial:
 
     def _restart_note(self) -> tuple[str, ...]:
         logged, tried = (log.position[log.start] for log in (self.split.original, self.split.unseen))
-        if self.horizon.average or np.isin(tried, logged).all():
+        if self.horizon.average or self.split.original.store or np.isin(tried, logged).all():
             return ()
         return ("The held-out part begins within an episode, so values start from the state at that cut.",)

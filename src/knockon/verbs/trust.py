@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 from knockon.data.actions import Label
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
+from knockon.data.parts import sample_of
 from knockon.inference.blocks import FEWEST_BLOCKS, Blocks
 from knockon.inference.trust import Evidence, robustness_value
+from knockon.options import Options, Pooling, Progress
 from knockon.policies import Rule, as_policies
 from knockon.results import SCHEMA_VERSION, Estimate
-from knockon.verbs.evaluate import require_outcomes
-from knockon.verbs.options import Options, Pooling, Progress
+from knockon.verbs.dispatch import require_outcomes
 
 if TYPE_CHECKING:
     from knockon.estimators.probes import Probes
@@ -91,6 +92,8 @@ class Trust:
     one_step: bool
     """Whether the log is sequential, so that the checks are about a single step."""
     neighbours: Pooling = "deepset"
+    sampled_rows: int | None = None
+    """Where the log is large, the checks and their gains are for a sample of its episodes."""
 
     @property
     def warnings(self) -> list[str]:
@@ -113,6 +116,7 @@ class Trust:
             "schema_version": SCHEMA_VERSION,
             "level": self.level,
             "one_step": self.one_step,
+            "sampled_rows": self.sampled_rows,
             "tests": {name: asdict(test) for name, test in self.tests.items()},
             "robustness": {
                 name: {**asdict(each), "to_erase": each.to_erase, "to_doubt": each.to_doubt}
@@ -144,38 +148,36 @@ def trust(
     """Test the model that `evaluate` would fit, and say how strong a confounder would overturn each gain."""
     options = Options("auto", neighbours, "auto", hops, history, washout, False, level, seed, progress)
     parsed = as_policies(policies, log, treated) if policies else {}
-    decisions = {name: policy.decide(log.rows) for name, policy in parsed.items()}
+    rows, log = log.extent[0], sample_of(log)
     require_outcomes(log)
     with threadpool_limits(1):
         probes, study = _fit(log, options)
         options.say("Running the trust checks")
         tests = {name: _run(name, probes, options) for name in QUESTIONS}
-        reactive = frozenset(name for name, policy in parsed.items() if policy.reads & set(log.roles.action))
-        result = study.find(decisions, reactive).result("", (), options)
+        result = study.find(parsed).result("", (), options)
     scales = result.diagnostics["bias_scale"]
     robustness = {name: Robustness(gain, scales.get(name, 0.0)) for name, gain in result.gains.items()}
-    return Trust(level, tests, robustness, log.sequential, neighbours)
+    return Trust(level, tests, robustness, log.sequential, neighbours, len(log) if len(log) < rows else None)
 
 
 def _fit(log: Log, options: Options) -> tuple["Probes", "OneShotStudy"]:
     # The estimators import JAX, which waits until the input is known to be good.
-    from knockon.estimators.one_shot import OneShot
     from knockon.estimators.probes import Probes
+    from knockon.estimators.sections import Sections
     from knockon.verbs.one_shot import OneShotStudy
     from knockon.verbs.rollouts import RolloutStudy
 
     if not (log.successor >= 0).any():
-        study = OneShotStudy.fit(log, options)
-        return Probes(log, study.blocks, study.estimator.fit, log.outcome[:, None]), study
-    rollouts = RolloutStudy.fit(log, Horizon(), options)
-    fit, targets = rollouts.replay.dynamics.fit, rollouts.replay.dynamics.targets
-    scored = replace(fit, design=replace(fit.design, weight=fit.design.weight * log.scored))
+        study = OneShotStudy.of(log, options)
+        return Probes(log, study.fit.sections.blocks, study.fit, log.outcome[:, None]), study
+    fit = RolloutStudy.of(log, Horizon(), options).fit
+    section, blocks = fit.sections.sample, fit.sections.blocks
+    scored = replace(section, design=replace(section.design, weight=section.design.weight * log.scored))
     # Spillovers often travel through the next state, so it is tested too, unless few rows have one.
-    known = np.isfinite(targets)
-    tested = targets if 2 * known.all(axis=1).sum() >= known[:, 0].sum() else targets[:, :1]
-    return Probes(log, rollouts.blocks, fit, tested), OneShotStudy(
-        log, options, rollouts.blocks, OneShot(scored, targets[:, 0])
-    )
+    known = np.isfinite(section.targets)
+    tested = section.targets if 2 * known.all(axis=1).sum() >= known[:, 0].sum() else section.targets[:, :1]
+    one_step = replace(fit, sections=Sections.whole(scored, blocks, options))
+    return Probes(log, blocks, fit, tested), OneShotStudy(one_step, options)
 
 
 def _run(name: str, probes: "Probes", options: Options) -> Test:

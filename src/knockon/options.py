@@ -1,9 +1,9 @@
 """The choices that the verbs share, checked before any work starts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -13,6 +13,8 @@ Method = Literal["auto", "direct", "is", "dr", "model"]
 Pooling = Literal["deepset", "mean", "none"]
 Weighting = Literal["auto", "riesz", "exact", "match", "rkhs"]
 Progress = Callable[[str], None] | None
+Scheduler = Any
+"""None for this machine; the address of a Dask scheduler; or a `distributed.Client`."""
 MOST_HOPS = 4
 MOST_HISTORY = 48
 
@@ -29,6 +31,7 @@ class Options:
     level: float = 0.95
     seed: int = 0
     progress: Progress = None
+    scheduler: Scheduler = None
 
     def __post_init__(self) -> None:
         for name, kind in (("method", Method), ("neighbours", Pooling), ("weighting", Weighting)):
@@ -46,6 +49,10 @@ class Options:
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that adding a policy changes no other answer."""
         return np.random.default_rng([self.seed, *purpose.encode()])
+
+    def portable(self) -> Self:
+        """For a task that a worker may run."""
+        return replace(self, progress=None, scheduler=None)
 
     def say(self, message: str) -> None:
         if self.progress is not None:

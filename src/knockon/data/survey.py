@@ -1,0 +1,164 @@
+"""One look over a large Parquet log, by SQL: its episodes, its units, and a thin sample of all its rows."""
+
+import shutil
+import tempfile
+import weakref
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from knockon.data import parquet
+from knockon.data.dates import shown_order
+from knockon.data.expression import Expression
+from knockon.data.parts import Catalogue
+from knockon.data.roles import Roles
+from knockon.data.sql import identifier, literal
+from knockon.data.table import Table
+from knockon.data.timeline import read_timeline
+from knockon.data.vocabulary import Reading, Vocabulary
+
+MOST_LISTED = 2_000_000
+"""Distinct episodes or units."""
+THIN_CELLS = 4_000_000
+MOST_KINDS = 2_000
+"""Where a column has no more distinct values than this, the thin sample gets a row for every one."""
+ROW_GROUP = 122_880
+WASTE = 4
+"""A file is copied in order of episode if reading it by parts would take this many times too long."""
+
+
+class Scratch:
+    """A temporary file that is deleted when nothing refers to it."""
+
+    def __init__(self) -> None:
+        folder = tempfile.mkdtemp(prefix="knockon-")
+        self.file = Path(folder, "sorted.parquet")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+
+
+class Survey(NamedTuple):
+    catalogue: Catalogue
+    keys: np.ndarray
+    key_episode: np.ndarray
+    unit_ids: np.ndarray
+    reading: Reading
+    """With the graph read, and the order of dates settled."""
+    vocabulary: Vocabulary
+    scratch: Scratch | None
+
+
+def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> Survey | None:
+    """None where the episodes, or the units of a graph, are too many to list."""
+    roles, files = reading.roles, parquet.table_of(db, "files", str(path), "Parquet")
+    cell = _cells(files, roles)
+    key, unit = cell[_key(roles)], cell.get(roles.unit or "", "0")
+    counts = db.sql(f"SELECT approx_count_distinct({key}), approx_count_distinct({unit}) FROM files")
+    many_keys, many_units = (count > MOST_LISTED for count in counts.fetchall()[0])
+    if many_keys or (many_units and reading.graph.graph is not None):
+        return None
+
+    _thin(db, cell, roles, rows)
+    thin = parquet.table_of(db, "thin", f"a sample of {path}", "").read(
+        roles.names, [*roles.ids, *roles.categorical]
+    )
+    orders = (shown_order(thin[name]) for name in (roles.episode, roles.time) if name)
+    roles = replace(roles, date_order=roles.date_order or next(filter(None, orders), None))
+    unit_ids = np.empty(0, object)
+    if roles.unit and not many_units:
+        db.sql(f"CREATE TABLE units AS SELECT DISTINCT {unit} FROM files")
+        units = parquet.table_of(db, "units", f"the distinct ids in {path}", "")
+        unit_ids = units.read([roles.unit], [roles.unit])[roles.unit].ids()[1]
+    reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids))
+
+    catalogue, keys, key_episode = _catalogue(db, path, cell, roles)
+    scattered = _scattered(db, key, keys, key_episode, catalogue.parts(reading.part_rows))
+    scratch = _sorted_copy(path, cell, key) if scattered else None
+    return Survey(catalogue, keys, key_episode, unit_ids, reading, Vocabulary.of(thin, reading), scratch)
+
+
+def keep_episodes(db: DuckDBPyConnection, roles: Roles, keys: np.ndarray) -> None:
+    """Makes the table `kept`, of the rows with these keys and the columns that have a role."""
+    cell = _cells(parquet.table_of(db, "files", "", ""), roles)
+    key = cell[_key(roles)]
+    _list(db, key, keys, np.zeros(len(keys), int))
+    wanted = ", ".join(dict.fromkeys(cell.values()))
+    db.sql(f"CREATE TABLE kept AS SELECT {wanted} FROM files WHERE {key} IN (SELECT key FROM listed)")
+
+
+def _key(roles: Roles) -> str:
+    return roles.episode or roles.time or ""
+
+
+def _cells(table: Table, roles: Roles) -> dict[str, str]:
+    """Each column that the log reads, as a query names it."""
+    reads = Expression(roles.score_where, table.header).reads if roles.score_where else ()
+    return {name: identifier(table.header[table.find(name)]) for name in (*roles.names, *sorted(reads))}
+
+
+def _list(db: DuckDBPyConnection, key: str, keys: np.ndarray, part: np.ndarray) -> None:
+    """Makes the table `listed`, with the keys in their own type, so that row groups can be skipped."""
+    db.register("given", {"key": keys, "part": part})
+    kind = db.sql(f"SELECT {key} FROM files").types[0]
+    db.sql(f"CREATE TABLE listed AS SELECT key::VARCHAR::{kind} AS key, part FROM given")
+
+
+def _thin(db: DuckDBPyConnection, cell: dict[str, str], roles: Roles, rows: int) -> None:
+    """Makes the table `thin`: rows chosen by their content, and one for each level or gap they miss."""
+    names = ", ".join(dict.fromkeys(cell[name] for name in roles.names))
+    every = max(rows * len(roles.names) // THIN_CELLS, 1)
+    db.sql(f"CREATE TABLE some_rows AS SELECT {names} FROM files WHERE hash({names}) % {every} = 0")
+    for name in (*roles.action, *roles.covariates):
+        column = cell[name]
+        few = db.sql(f"SELECT count(DISTINCT {column}) <= {MOST_KINDS} FROM some_rows").fetchall()[0][0]
+        gap = f"coalesce(isnan(try_cast({column} AS DOUBLE)), true)"
+        kind = f"hash({column if few else gap})"
+        db.sql(
+            f"INSERT INTO some_rows SELECT DISTINCT ON ({kind}) {names} FROM files "
+            f"WHERE {kind} NOT IN (SELECT DISTINCT {kind} FROM some_rows) ORDER BY {names} LIMIT {MOST_KINDS}"
+        )
+    db.sql("CREATE TABLE thin AS FROM some_rows ORDER BY ALL")
+
+
+def _catalogue(
+    db: DuckDBPyConnection, path: Path, cell: dict[str, str], roles: Roles
+) -> tuple[Catalogue, np.ndarray, np.ndarray]:
+    name, action = _key(roles), cell[roles.action[0]]
+    steps = f"count(DISTINCT {cell[roles.time]})" if roles.time else "1"
+    db.sql(
+        f"CREATE TABLE keys AS SELECT {cell[name]} AS key, count(*) AS size, {steps} AS steps, "
+        f"sum(hash({action}) % 1024)::DOUBLE AS treatment FROM files GROUP BY 1 ORDER BY 1"
+    )
+    column = parquet.table_of(db, "keys", f"the distinct values in {path}", "").read(["key"], ["key"])["key"]
+    cut = replace(roles, time=None) if roles.episode else roles
+    line = read_timeline({name: replace(column, name=name)}, cut, len(column))
+    found = db.sql("SELECT key::VARCHAR AS key, size, steps, treatment FROM keys").fetchnumpy()
+    rows, treatment = (np.bincount(line.episode, found[field]) for field in ("size", "treatment"))
+    place, steps_each = np.unique(line.episode, return_index=True)[1], np.zeros(len(rows), int)
+    np.maximum.at(steps_each, line.episode, line.step + found["steps"])
+    catalogue = Catalogue(line.episode_ids, rows.astype(int), steps_each, treatment / rows, place)
+    return catalogue, np.asarray(found["key"]), line.episode
+
+
+def _scattered(
+    db: DuckDBPyConnection, key: str, keys: np.ndarray, key_episode: np.ndarray, parts: list[np.ndarray]
+) -> bool:
+    part = np.empty(key_episode.max() + 1, int)
+    part[np.concatenate(parts)] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    _list(db, key, keys, part[key_episode])
+    touched = (
+        f"SELECT DISTINCT listed.part, knockon_file AS file, knockon_row // {ROW_GROUP} AS block "
+        f"FROM places JOIN listed ON places.{key} = listed.key"
+    )
+    read, groups = db.sql(f"SELECT count(*), count(DISTINCT (file, block)) FROM ({touched})").fetchall()[0]
+    return bool(read > WASTE * (groups + len(parts)))
+
+
+def _sorted_copy(path: Path, cell: dict[str, str], key: str) -> Scratch:
+    scratch = Scratch()
+    with parquet.connected(path, spill=scratch.file.parent) as db:
+        rows = f"SELECT {', '.join(dict.fromkeys(cell.values()))} FROM files ORDER BY {key}"
+        db.sql(f"COPY ({rows}) TO {literal(str(scratch.file))} (FORMAT parquet)")
+    return scratch

@@ -1,0 +1,264 @@
+"""A log laid out for the estimators part by part, so that no step needs all of it in memory.
+
+Each step maps over the sections and adds up what they return. A small log is one section.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from knockon.data.log import Log
+from knockon.data.parts import Cells, Part, Split
+from knockon.estimators.design import Design, lasting_units
+from knockon.inference.blocks import FOLDS, Blocks
+from knockon.options import Options
+from knockon.workers import run_all
+
+Answer = TypeVar("Answer")
+Record = TypeVar("Record", bound=tuple)
+EXCERPT_ROWS, EXCERPT_EDGES = 1_000_000, 8_000_000
+RUN = 1024
+"""Rows that enter the excerpt side by side, so that they share neighbours."""
+
+
+class Problem(NamedTuple):
+    """What is to be predicted from what."""
+
+    features: np.ndarray
+    targets: np.ndarray
+    """Rows × outputs, the outcome first, with NaN for gaps."""
+    counted: np.ndarray
+    carried: int = 0
+
+
+def outcomes(log: Log) -> Problem:
+    return Problem(log.features, log.outcome[:, None], log.scored)
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    part: Part
+    design: Design
+    targets: np.ndarray
+    whole_rows: int
+    """How many rows the whole log has."""
+    name: str = ""
+    """Empty for a whole log. It gives each part random streams of its own."""
+    _kept: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Log:
+        return self.part.log
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """The weight of each row whose outcome counts and is known."""
+        return self.design.weight * np.isfinite(self.targets[:, 0])
+
+    @cached_property
+    def _cell(self) -> np.ndarray:
+        return self.part.cell()
+
+    def tally(self, values: np.ndarray) -> np.ndarray:
+        """What is kept of a number for each row: all of them for a whole log, else their sums by cell."""
+        return np.bincount(self._cell, values) if self.name else values
+
+    def once(self, key: Any, make: Callable[[], Answer]) -> Answer:
+        """A whole log is visited by several steps, which need not repeat this."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
+class Excerpt(NamedTuple):
+    """What the networks are trained on: some rows of every episode, each with all that it hears."""
+
+    design: Design
+    targets: np.ndarray
+    actions: np.ndarray
+    """Not encoded."""
+    episode: np.ndarray
+
+
+class Census(NamedTuple):
+    rows: int
+    weight: float
+    observed: float
+    not_binary: int
+    """How many known outcomes are neither 0 nor 1."""
+
+    @classmethod
+    def of(cls, section: Section) -> Self:
+        known = section.targets[section.observed > 0, 0]
+        weights = float(section.design.weight.sum()), float(section.observed.sum())
+        return cls(len(section.design.order), *weights, int(((known != 0) & (known != 1)).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class Sections:
+    split: Split
+    sample: Section
+    sample_blocks: Blocks
+    excerpt: Excerpt
+    census: Census
+    unit_weights: np.ndarray
+    blocks: Blocks
+    """Of what `Section.tally` returns, laid end to end."""
+    options: Options
+    lay_out: Callable[[Part], Section] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        blocks: Blocks,
+        problem: Callable[[Log], Problem],
+        options: Options,
+        rng: np.random.Generator,
+    ) -> Self:
+        if not split.loaders:
+            design, targets = _design(split.sample.log, blocks, problem, options, rng)
+            return cls.whole(Section(split.sample, design, targets, len(targets)), blocks, options)
+        log, quiet = split.sample.log, options.portable()
+        rows = round(len(log) * split.multiple)
+        lay_out = _LayOut(
+            problem,
+            quiet if log.neighbours.kinds else replace(quiet, neighbours="none"),
+            rows,
+            lasting_units(len(split.unit_ids), rows),
+            float(log.weight[log.known].mean()) if log.known.any() else 1.0,
+            np.arange(split.episodes) % FOLDS,
+        )
+        sample = lay_out(split.sample)
+        wanted = min(EXCERPT_ROWS, EXCERPT_EDGES * len(log) / max(sample.design.neighbours.members.nnz, 1))
+        share = wanted / max(len(sample.design.order) * split.multiple, 1)
+        excerpts, counts, unit_weights, cells = zip(
+            *_each(split, lay_out, partial(_survey, share, quiet), options, "Sampling neighbourhoods"),
+            strict=True,
+        )
+        excerpt = _dealt([each for each in excerpts if each is not None], rng)
+        lay_out.fold[excerpt.episode] = excerpt.design.fold
+        sample = replace(sample, design=replace(sample.design, fold=lay_out.folds(split.sample)))
+        by_row = Blocks("episodes", log.episode, log.cluster)
+        return cls(
+            split,
+            sample,
+            by_row,
+            excerpt,
+            merged(counts),
+            reduce(np.add, unit_weights),
+            Blocks.of_cells(cells),
+            options,
+            lay_out,
+        )
+
+    @classmethod
+    def whole(cls, section: Section, blocks: Blocks, options: Options) -> Self:
+        excerpt = Excerpt(section.design, section.targets, section.log.actions, section.log.episode)
+        return cls(
+            Split.whole(section.log),
+            section,
+            blocks,
+            excerpt,
+            Census.of(section),
+            section.design.unit_weights,
+            blocks,
+            options,
+        )
+
+    def map(self, function: Callable[[Section], Answer], doing: str) -> Iterator[Answer]:
+        """`function` may be sent to a worker, so it must not hold the log."""
+        if self.lay_out is None:
+            return map(function, [self.sample])
+        return _each(self.split, self.lay_out, function, self.options, doing)
+
+
+def merged(records: Sequence[Record]) -> Record:
+    """The sections' named tuples as one: arrays are laid end to end, and numbers are added."""
+    if len(records) == 1:
+        return records[0]
+    fields: list[Any] = [
+        np.concatenate(each) if np.ndim(each[0]) else sum(each) for each in zip(*records, strict=True)
+    ]
+    return type(records[0])(*fields)
+
+
+def _design(
+    log: Log, blocks: Blocks, problem: Callable[[Log], Problem], options: Options, rng: np.random.Generator
+) -> tuple[Design, np.ndarray]:
+    features, targets, counted, carried = problem(log)
+    design = Design.of(log, blocks, options.neighbours, options.hops, rng, counted)
+    return replace(design, features=features, carried=carried), targets
+
+
+@dataclass(frozen=True, eq=False)
+class _LayOut:
+    """Makes a part's section, with the whole log's numbering, weights and folds."""
+
+    problem: Callable[[Log], Problem]
+    options: Options
+    rows: int
+    units: int
+    mean_weight: float
+    fold: np.ndarray
+
+    def __call__(self, part: Part) -> Section:
+        log = part.log
+        design, targets = _design(
+            log, Blocks("episodes", log.episode), self.problem, self.options, self.options.rng("fit")
+        )
+        weight = (design.weight > 0) * log.weight / self.mean_weight
+        design = replace(
+            design, unit=part.units[log.unit], units=self.units, weight=weight, fold=self.folds(part)
+        )
+        return Section(part, design, targets, self.rows, f" from episode {part.episodes[0]}")
+
+    def folds(self, part: Part) -> np.ndarray:
+        return self.fold.astype(np.int8)[part.episodes][part.log.episode]
+
+
+def _each(
+    split: Split,
+    lay_out: Callable[[Part], Section],
+    function: Callable[[Section], Answer],
+    options: Options,
+    doing: str,
+) -> Iterator[Answer]:
+    answers, count = (
+        run_all(partial(_visit, lay_out, function), split.loaders, options.scheduler),
+        len(split.loaders),
+    )
+    for done, answer in enumerate(answers, 1):
+        if done * 4 // count > (done - 1) * 4 // count:
+            options.say(f"{doing}: {done:,} of {count:,} parts")
+        yield answer
+
+
+def _visit(
+    lay_out: Callable[[Part], Section], function: Callable[[Section], Answer], load: Callable[[], Part]
+) -> Answer:
+    return function(lay_out(load()))
+
+
+def _survey(
+    share: float, options: Options, section: Section
+) -> tuple[Excerpt | None, Census, np.ndarray, Cells]:
+    """This share of the section's rows, its totals, and its cells."""
+    log, order, episode = section.log, section.design.order, section.part.episodes[section.log.episode]
+    runs = options.rng("excerpt" + section.name).random(len(order) // RUN + 1) < share
+    excerpt = None
+    if len(rows := order[np.repeat(runs, RUN)[: len(order)]]):
+        nodes, design = section.design.around(rows)
+        excerpt = Excerpt(design, section.targets[nodes], log.actions[nodes], episode[nodes])
+    return excerpt, Census.of(section), section.design.unit_weights, section.part.cells()
+
+
+def _dealt(excerpts: list[Excerpt], rng: np.random.Generator) -> Excerpt:
+    """As one, with its episodes dealt into folds."""
+    designs, *arrays = zip(*excerpts, strict=True)
+    design, (targets, actions, episode) = Design.joined(designs), map(np.concatenate, arrays)
+    fold, check = Blocks("episodes", episode).folds(rng, (design.weight > 0) & np.isfinite(targets[:, 0]))
+    return Excerpt(replace(design, fold=fold, check=check), targets, actions, episode)
