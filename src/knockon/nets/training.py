@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from knockon.nets.deepset import Inputs, Params, forward
 from knockon.nets.patches import Patch
@@ -16,18 +15,40 @@ RATE = 0.01
 ROUNDS = 16
 PATIENCE = 4
 CHECKED_BATCHES = 64
-_ADAM = optax.scale_by_adam(b2=0.99)
+BETA_1, BETA_2 = 0.9, 0.99
+
+
+class Adam(NamedTuple):
+    """Running means of the gradient and of its square (Kingma and Ba, algorithm 1)."""
+
+    steps: jax.Array
+    mu: Params
+    nu: Params
+
+    def after(self, gradient: Params) -> tuple[Params, Self]:
+        """The move that this gradient calls for, and the new means."""
+        steps = self.steps + 1
+        mu = _blend(self.mu, gradient, 1 - BETA_1)
+        nu = _blend(self.nu, jax.tree.map(jnp.square, gradient), 1 - BETA_2)
+        first, second = 1 - BETA_1**steps, 1 - BETA_2**steps
+        moves = jax.tree.map(lambda m, v: m / first / (jnp.sqrt(v / second) + 1e-8), mu, nu)
+        return moves, type(self)(steps, mu, nu)
+
+
+def _blend(old: Params, new: Params, share: Any) -> Params:
+    return jax.tree.map(lambda old, new: share * new + (1 - share) * old, old, new)
 
 
 class Descent(NamedTuple):
     params: Params
     average: Params
     """A running average of `params`: it predicts better while the rate is high."""
-    adam: Any
+    adam: Adam
 
     @classmethod
     def start(cls, params: Params) -> Self:
-        return cls(params, params, _ADAM.init(params))
+        zeros = jax.tree.map(jnp.zeros_like, params)
+        return cls(params, params, Adam(jnp.zeros((), jnp.int32), zeros, zeros))
 
 
 def descend(
@@ -42,9 +63,10 @@ def descend(
     forget = jnp.minimum(1, 3 / (last - first))
 
     def step(index: jax.Array, state: Descent) -> Descent:
-        moves, adam = _ADAM.update(jax.grad(loss)(state.params, index), state.adam)
-        params = jax.tree.map(lambda now, move: now - rate(index) * (move + decay * now), state.params, moves)
-        return Descent(params, optax.incremental_update(params, state.average, forget), adam)
+        moves, adam = state.adam.after(jax.grad(loss)(state.params, index))
+        stride = rate(index)
+        params = jax.tree.map(lambda now, move: now - stride * (move + decay * now), state.params, moves)
+        return Descent(params, _blend(state.average, params, forget), adam)
 
     return jax.lax.fori_loop(first, last, step, state)
 
