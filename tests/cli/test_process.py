@@ -54,6 +54,21 @@ def test_the_command_and_not_the_import_sets_up_the_cache(tmp_path):
     assert probe(tmp_path, "--version", JAX_COMPILATION_CACHE_DIR="mine")[3] == "mine"
 
 
+TERMINATED = """
+import pathlib, signal
+from knockon.cli import main
+pathlib.Path.replace = lambda *_: signal.raise_signal(signal.SIGTERM)  # written, but not yet renamed
+main()
+"""
+
+
+def test_termination_leaves_no_temporary_file(tmp_path):
+    command = [sys.executable, "-c", TERMINATED, "simulate", "chain", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (130, "Interrupted.")
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("options", [[], ["--json"]])
 def test_a_closed_pipe_is_quiet(tmp_path, rides, options):
     reader, writer = os.pipe()

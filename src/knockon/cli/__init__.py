@@ -3,8 +3,10 @@
 Commands import the library inside their functions, so that `--help` loads neither NumPy nor JAX.
 """
 
+import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -52,7 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     _cache_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell
-    sys.exit(run(arguments))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that temporary files go
+    # Imports make most objects, and those never die. Searching them for cycles is a fifth of a small run.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    status = run(arguments)
+    gc.freeze()  # or Python searches them again as it exits
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,6 @@
 """Finding files, and writing them so that an interrupt or a full disk leaves nothing half written."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from knockon.errors import InputError
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a temporary path with the same suffix, and renames it to `path` if the block succeeds."""
     target = Path(path)
-    temporary = target.parent / f".{secrets.token_hex(4)}.{target.name}"
+    temporary = target.parent / f".{os.urandom(4).hex()}.{target.name}"
     try:
         temporary.touch()
         yield temporary
