@@ -42,7 +42,8 @@ def demo(*, out: Path = Path("knockon-demo"), seed: int = 0) -> None:
 
 
 def _compare(results: "dict[str, Result]", truth: dict[str, float]) -> None:
-    from knockon.report.terminal import show, table
+    from knockon.report.tables import Table
+    from knockon.report.terminal import show
 
     true_gains = {policy: value - truth["logged"] for policy, value in truth.items() if policy != "logged"}
     gains = {name: {p: result.contrast(p, "logged") for p in true_gains} for name, result in results.items()}
@@ -59,6 +60,6 @@ def _compare(results: "dict[str, Result]", truth: dict[str, float]) -> None:
         verdicts.append(f"{held} of {len(estimates)} for {name[0].lower()}{name[1:]}")
     show(
         "Gain over the logged policy, with 95% intervals:",
-        table(["Policy", *results, "Truth"], [[*rows[p], rounded(gain)] for p, gain in true_gains.items()]),
+        Table(["Policy", *results, "Truth"], [[*rows[p], rounded(gain)] for p, gain in true_gains.items()]),
         f"Intervals that hold the truth: {', and '.join(verdicts)}.",
     )

@@ -1,28 +1,21 @@
 """The parts of a page, and their rendering. Templates escape everything, so users' text stays text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knockon.report.learning import about
-from knockon.report.terminal import reasons, span
-from knockon.report.text import interval, plain, rounding
+from knockon.report import tables
+from knockon.report.policy import about
+from knockon.report.tables import Table
+from knockon.report.text import plain
 
 if TYPE_CHECKING:
     from knockon.learning.effects import Effects
     from knockon.learning.learned import Learned
-    from knockon.results import Estimate, Result
-
-
-@dataclass(frozen=True)
-class Table:
-    """The first column names the row. Cells under Status or Verdict are coloured by their word."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    from knockon.results import Result
 
 
 @dataclass(frozen=True)
@@ -62,36 +55,15 @@ def in_notebook(*sections: Section) -> str:
 
 
 def policies_section(result: "Result") -> Section:
-    gains, wide = result.gains, span(result.level)
-    as_value, as_gain = rounding(result.policies.values()), rounding(gains.values(), signed=True)
-    rows = []
-    for name, value in result.policies.items():
-        gain = gains.get(name)
-        versus = (as_gain(gain.value), interval(gain, as_gain)) if gain else ("", "")
-        rows.append((name, as_value(value.value), interval(value, as_value), *versus, (gain or value).status))
-    table = Table(["Policy", "Value", wide, "Gain", wide, "Status"], rows)
-    return Section("The policies", result.estimand, [table], terms=[*reasons(result), *noted(result.notes)])
+    terms = [*tables.reasons(result), *tables.noted(result.notes)]
+    return Section("The policies", result.estimand, [tables.values(result, "Gain")], terms=terms)
 
 
 def effects_section(effects: "Effects") -> Section:
-    found = effects.estimates
-    terms = [(name, f"{effects.meanings[name]} {each.reason or ''}".strip()) for name, each in found.items()]
-    table = differences("Effect", found, effects.level)
-    return Section("The effects", effects.estimand, [table], terms=[*terms, *noted(effects.notes)])
+    terms = [*tables.meanings(effects), *tables.noted(effects.notes)]
+    return Section("The effects", effects.estimand, [tables.effect_sizes(effects)], terms=terms)
 
 
 def learned_section(learned: "Learned") -> Section:
     values = policies_section(learned.result)
     return replace(values, title="The learned policy", terms=[*about(learned), *values.terms])
-
-
-def differences(heading: str, estimates: Mapping[str, "Estimate"], level: float) -> Table:
-    rounded = rounding(estimates.values(), signed=True)
-    rows = [
-        (name, rounded(each.value), interval(each, rounded), each.status) for name, each in estimates.items()
-    ]
-    return Table([heading, "Estimate", span(level), "Status"], rows)
-
-
-def noted(notes: Iterable[str]) -> list[tuple[str, str]]:
-    return [("Note", note) for note in notes]

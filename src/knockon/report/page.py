@@ -15,8 +15,8 @@ from knockon.learning.effects import Effects
 from knockon.learning.learned import LEARNED, Learned
 from knockon.report import html, plots, words
 from knockon.report.canvas import as_address
-from knockon.report.html import Picture, Section, Table
-from knockon.report.terminal import MOST_PAIRS
+from knockon.report.html import Picture, Section
+from knockon.report.tables import MOST_PAIRS, Table, pairs
 from knockon.report.trust import trust_sections
 from knockon.results import LOGGED, Result
 from knockon.verbs.check import check
@@ -63,13 +63,8 @@ def write_report(
 
 
 def _evaluated(result: Result, log: Log) -> Iterator[Section]:
-    section = html.policies_section(result)
-    pairs = {
-        f"{a} vs {b}": gap
-        for (a, b), gap in result.contrasts.items()
-        if b != LOGGED and gap.value is not None
-    }
-    tables = [html.differences("Pair", pairs, result.level)] if 0 < len(pairs) <= MOST_PAIRS else []
+    section, paired = html.policies_section(result), pairs(result)
+    tables = [paired] if 0 < len(paired.rows) <= MOST_PAIRS else []
     yield replace(section, tables=[*section.tables, *tables], pictures=[_gains(result)])
     yield from _evidence(result, log, sorted(result.gains, key=lambda name: -(result.gains[name].value or 0)))
 

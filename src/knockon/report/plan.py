@@ -3,11 +3,9 @@
 from math import floor, log10
 from typing import TYPE_CHECKING
 
-from rich.table import Table
-from rich.text import Text
-
-from knockon.report.terminal import STATUS_COLOURS, listing, notes, show, span, table
-from knockon.report.text import ABSENT
+from knockon.report.tables import Table
+from knockon.report.terminal import listing, notes, show
+from knockon.report.text import ABSENT, span
 
 if TYPE_CHECKING:
     from knockon.verbs.plan import Need, Plan
@@ -18,7 +16,7 @@ def show_plan(plan: "Plan") -> None:
     show(
         plan.estimand,
         _answer(plan),
-        table(
+        Table(
             ["Policy", "vs logged", "± now", f"More {plan.counted}", "Likely range", "Slope", "Status"], rows
         ),
         listing((name, need.reason) for name, need in plan.policies.items() if need.reason),
@@ -40,7 +38,7 @@ def _answer(plan: "Plan") -> str:
     return f"The log has {have}. For {wanted} on {gains}, collect about {plan.more:,} more."
 
 
-def _cells(need: "Need", precision: float) -> tuple[str | Text, ...]:
+def _cells(need: "Need", precision: float) -> tuple[str, ...]:
     places = 6 - floor(log10(precision))  # hides the rounding error of a policy that changes nothing
     likely = f"{need.low:,} or more" if need.low is not None else ABSENT
     return (
@@ -49,7 +47,7 @@ def _cells(need: "Need", precision: float) -> tuple[str | Text, ...]:
         _number(need.more, ","),
         likely if need.high is None else f"{need.low:,} to {need.high:,}",
         _number(need.slope, ".2f"),
-        Text(need.status, STATUS_COLOURS[need.status]),
+        need.status,
     )
 
 
@@ -66,7 +64,7 @@ def _bounds(plan: "Plan") -> Table:
     rows = [
         (change, *(_times(power) for power in row if power)) for change, row in powers.items() if all(row)
     ]
-    return table(["Rows needed for", *headers], rows)
+    return Table(["Rows needed for", *headers], rows)
 
 
 def _times(power: float) -> str:

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from knockon.errors import InputError
 from knockon.report.canvas import GAIN, GREY, INK, LINES, LOSS, canvas, label, legend
 from knockon.report.maps import unit_map
+from knockon.report.policy import limit_name
 from knockon.results import LOGGED, Estimate, Result
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def budget_curve(learned: "Learned") -> Figure:
     """The held-out gain over treating no one, at each budget or cap."""
     if not learned.curve:
         raise InputError("This policy has no curve. It needs an allocation that was learned with curve=True.")
-    figure, axes = canvas(3.1, "Cap" if learned.priced else "Budget", "Gain over treating no one")
+    figure, axes = canvas(3.1, limit_name(learned), "Gain over treating no one")
     axes.axhline(0, color=GREY, linewidth=1)
     if learned.limit is not None:
         axes.axvline(learned.limit, color=GREY, linewidth=1, linestyle=":")

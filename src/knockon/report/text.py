@@ -31,5 +31,9 @@ def interval(estimate: "Estimate", rounded: Callable[[float | None], str]) -> st
     return f"{rounded(estimate.low)} to {rounded(estimate.high)}" if _given(estimate.low) else ABSENT
 
 
+def span(level: float) -> str:
+    return f"{100 * level:g}% interval"
+
+
 def _given(number: float | None) -> bool:
     return number is not None and math.isfinite(number)

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from knockon.report.html import Section, Table
-from knockon.report.terminal import listing, show, table
+from knockon.report.html import Section
+from knockon.report.tables import Table
+from knockon.report.terminal import listing, show
 from knockon.report.text import ABSENT, rounding
 
 if TYPE_CHECKING:
@@ -25,10 +26,10 @@ def trust_sections(trust: "Trust") -> list[Section]:
 
 def show_trust(trust: "Trust") -> None:
     tests, *rest = trust_sections(trust)
-    parts = (
-        part for each in rest for part in (each.text, table(each.tables[0].headers, each.tables[0].rows))
-    )
-    show(listing(tests.terms), tests.text, *parts)
+    parts: list[str | Table] = [tests.text]
+    for section in rest:
+        parts += [section.text, *section.tables]
+    show(listing(tests.terms), *parts)
 
 
 def _answer(test: "Test") -> str:

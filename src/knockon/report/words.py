@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from knockon.data.log import Log
-from knockon.report.terminal import span
-from knockon.report.text import interval, rounding
+from knockon.report.text import interval, rounding, span
 from knockon.results import LOGGED, Estimate, Result
 
 if TYPE_CHECKING:
