@@ -121,6 +121,12 @@ def test_workbook(tmp_path):
         Log.from_table(tmp_path / "log.xlsx", **ROLES)
 
 
+def test_open_document_spreadsheet(tmp_path):
+    pytest.importorskip("odf")
+    pytest.importorskip("pandas").DataFrame(TABLE).to_excel(tmp_path / "log.ods", engine="odf", index=False)
+    assert_read(tmp_path / "log.ods")
+
+
 def test_frames_and_parquet_folders(tmp_path):
     pandas, polars, arrow = (pytest.importorskip(name) for name in ("pandas", "polars", "pyarrow"))
     frame = pandas.DataFrame(TABLE)
@@ -145,6 +151,20 @@ def test_written_tables_keep_ids_and_run_no_formula(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "'=id,a\n'=1+1,-1\n01001,2.5\n-5,\n"
     write_table(tmp_path / "out.parquet", TABLE)
     assert_read(tmp_path / "out.parquet")
+
+
+@pytest.mark.parametrize("name", ["it's [1].csv", "out.TSV", "out.parquet"])
+def test_written_tables_read_back(tmp_path, name):
+    kinds = ['a "b", c', "d\te\nf", None, "#g"]
+    write_table(
+        tmp_path / name, TABLE | {"kind": kinds, "revenue": np.array([[1e20, 0], [1 / 3, 0]] * 2)[:, 0]}
+    )
+    log = Log.from_table(tmp_path / name, **ROLES)
+    assert log.outcome.tolist() == [1e20, 1 / 3] * 2
+    assert (
+        log.columns["kind"].tolist()
+        == Log.from_table(TABLE | {"kind": kinds}, **ROLES).columns["kind"].tolist()
+    )
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])

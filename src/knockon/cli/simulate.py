@@ -13,11 +13,10 @@ from knockon.errors import InputError
 from knockon.report.text import plain
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from knockon.worlds import World
 
 LOG, EDGES, STUDY, TRUTH = "log.csv", "edges.csv", "study.toml", "truth.json"
+_HEADING = "# Written by knockon simulate.\n"
 
 
 def simulate(
@@ -44,6 +43,8 @@ def simulate(
 
 
 def write_world(world: "World", folder: Path, seed: int) -> None:
+    from knockon.data.export import write_in_place
+
     if seed < 0:
         raise InputError(f"The seed is {seed}, but it must be 0 or more.")
     _claim(folder)
@@ -61,7 +62,7 @@ def write_world(world: "World", folder: Path, seed: int) -> None:
     with ExitStack() as files:
         for name, columns in {LOG: world.table(seed), EDGES: world.edges}.items():
             if columns is not None:
-                _write_csv(files.enter_context(atomic_path(folder / name)), columns)
+                write_in_place(files.enter_context(atomic_path(folder / name)), columns)
         for name, text in texts.items():
             files.enter_context(atomic_path(folder / name)).write_text(text, encoding="utf-8")
     tell(f"Wrote the log, its {STUDY} and {TRUTH} to {folder}.")
@@ -75,9 +76,6 @@ def next_command(world: "World", folder: Path) -> str:
     return " \\\n    ".join(plain(shlex.join(line)) for line in lines)
 
 
-_HEADING = "# Written by knockon simulate.\n"
-
-
 def _claim(folder: Path) -> None:
     """Only an earlier simulation may be overwritten: these file names are ones that users choose too."""
     study = folder / STUDY
@@ -86,16 +84,3 @@ def _claim(folder: Path) -> None:
             if (folder / name).exists():
                 raise InputError(f"{folder / name} exists and is not a simulation's. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
-
-
-def _write_csv(path: Path, columns: "dict[str, np.ndarray]") -> None:
-    import duckdb
-
-    from knockon.data.sql import connect
-
-    with connect(files=True) as db:
-        db.register("columns", {name: values.ravel().copy() for name, values in columns.items()})
-        try:
-            db.table("columns").write_csv(str(path.absolute()), use_tmp_file=False)
-        except duckdb.IOException as error:
-            raise OSError(error) from error

@@ -1,64 +1,65 @@
 """Writing a table for people and their spreadsheets."""
 
-import csv
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+import duckdb
 import numpy as np
 
-from knockon.data.codes import as_text
+from knockon.data.codes import as_text, factorise
 from knockon.data.files import atomic_path
-from knockon.data.sql import connect, literal
+from knockon.data.sql import connect, identifier, literal
 from knockon.errors import InputError
 
 _FORMULA = re.compile(r"(?![-+]?[\d.]+([eE][-+]?\d+)?\Z)(\s*[-=+@]|[\t\r])")
-_SQL_TYPES = {"f": "DOUBLE", "i": "BIGINT", "u": "UBIGINT", "b": "BOOLEAN"}
+_FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
 
 
 def write_table(path: str | os.PathLike[str], columns: Mapping[str, Any]) -> None:
     """CSV, TSV or Parquet, by the suffix. In CSV and TSV, a would-be formula gets a leading '."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".tsv", ".parquet"):
+    if Path(path).suffix.lower() not in _FORMATS:
         raise InputError(f"Cannot write a table to {path}: the name must end in .csv, .tsv or .parquet.")
-    arrays = {name: np.asarray(values) for name, values in columns.items()}
     with atomic_path(path) as temporary:
-        if suffix == ".parquet":
-            _write_parquet(temporary, arrays)
-        else:
-            _write_text(temporary, arrays, "\t" if suffix == ".tsv" else ",", defuse=True)
+        write_in_place(temporary, columns)
 
 
-def _write_text(path: Path, columns: Mapping[str, np.ndarray], separator: str, *, defuse: bool) -> None:
-    def cell(value: Any) -> str:
-        if isinstance(value, str):
-            return "'" + value if defuse and _FORMULA.match(value) else value
-        return "" if value is None or value != value else as_text(value)
-
-    with path.open("w", encoding="utf-8", newline="") as out:
-        writer = csv.writer(out, delimiter=separator, lineterminator="\n")
-        writer.writerow(map(cell, columns))
-        writer.writerows(zip(*(map(cell, values.tolist()) for values in columns.values()), strict=True))
-
-
-def _write_parquet(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    """By way of text, since DuckDB needs pandas to take Python strings directly."""
-    import duckdb
-
-    types = ", ".join(
-        f"{literal(name)}: '{_SQL_TYPES.get(values.dtype.kind, 'VARCHAR')}'"
-        for name, values in columns.items()
-    )
-    with TemporaryDirectory() as folder, connect(files=True) as db:
-        _write_text(plain := Path(folder) / "plain.csv", columns, ",", defuse=False)
-        options = f"""auto_detect = false, header = true, quote = '"', escape = '"', columns = {{{types}}}"""
+def write_in_place(path: Path, columns: Mapping[str, Any]) -> None:
+    """As `write_table`, for a caller that renames the file itself."""
+    suffix = path.suffix.lower()
+    for_people = suffix != ".parquet"
+    arrays, cells = {}, []
+    for at, (name, values) in enumerate(columns.items()):
+        arrays[f"c{at}"] = array = _plain(np.ravel(values), for_people)
+        cell = _without_point(f"c{at}") if for_people and array.dtype.kind == "f" else f"c{at}"
+        cells.append(f"{cell} AS {identifier(_defused(name) if for_people else name)}")
+    with connect(files=True) as db:
+        db.register("arrays", arrays)
         try:
-            db.sql(
-                f"COPY (FROM read_csv({literal(str(plain))}, {options})) "
-                f"TO {literal(str(path.resolve()))} (FORMAT parquet, USE_TMP_FILE false)"
+            db.execute(
+                f"COPY (SELECT {', '.join(cells)} FROM arrays) TO {literal(str(path.absolute()))} "
+                f"({_FORMATS[suffix]}, USE_TMP_FILE false)"
             )
         except duckdb.Error as error:
             raise OSError(str(error).splitlines()[0]) from None
+
+
+def _plain(values: np.ndarray, defuse: bool) -> np.ndarray:
+    """Numbers as they are, and anything else as text, with None for a gap."""
+    if values.dtype.kind in "biuf":
+        return values
+    codes, distinct = factorise(values)
+    texts = ["" if value is None or value != value else as_text(value) for value in distinct]
+    return np.array([(_defused(text) if defuse else text) or None for text in texts], object)[codes]
+
+
+def _defused(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _without_point(number: str) -> str:
+    """SQL that spells 7 and not 7.0."""
+    whole = f"{number} = trunc({number}) AND abs({number}) < 1e18"
+    return f"CASE WHEN {whole} THEN {number}::BIGINT::VARCHAR ELSE {number}::VARCHAR END"
