@@ -6,7 +6,17 @@ from math import prod
 from typing import Any, Literal, get_args, get_origin
 
 from knockon.errors import InputError
-from knockon.worlds import carry_over, designs, exact, grid, marketplace, measures, ride_hailing, spillovers
+from knockon.worlds import (
+    allocation,
+    carry_over,
+    designs,
+    exact,
+    grid,
+    marketplace,
+    measures,
+    ride_hailing,
+    spillovers,
+)
 from knockon.worlds.base import World
 
 _MAKERS: list[Callable[..., World]] = [
@@ -17,9 +27,9 @@ _MAKERS: list[Callable[..., World]] = [
     spillovers.threshold,
     spillovers.strongest_neighbour,
     spillovers.typed_edges,
-    spillovers.competing,
-    spillovers.reinforcing,
-    spillovers.noise,
+    allocation.competing,
+    allocation.reinforcing,
+    allocation.noise,
     designs.confounded,
     designs.snapshot,
     designs.correlated_days,

@@ -1,7 +1,6 @@
 """One-shot worlds that differ in how the log was gathered, and in what ties its rows together."""
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit, softmax
 
 from knockon.worlds.base import Columns, Rng, Shape, choose, flip
@@ -44,6 +43,8 @@ def snapshot(units: int = 3000) -> OneShotWorld:
 
 def _drift(rng: Rng, shape: Shape, lag: float = 0.8) -> np.ndarray:
     """Standard normals whose correlation from one day to the next is `lag`."""
+    from scipy.signal import lfilter  # slow to import, and no other world needs it
+
     shocks = rng.normal(size=shape)
     shocks[1:] *= np.sqrt(1 - lag**2)
     return lfilter([1], [1, -lag], shocks, axis=0)
