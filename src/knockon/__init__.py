@@ -39,10 +39,12 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'knockon' has no attribute {name!r}")
-    return getattr(import_module(f"knockon.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'knockon' has no attribute {name!r}")
+        return getattr(import_module(f"knockon.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
