@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +21,8 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 MOST_THREADS = 8
 """Each holds a part of the log in memory."""
+FEW_TASKS = 5
+"""So few are all started at once, or the last would run alone."""
 PATIENCE_SECONDS = 30
 _task = threading.local()
 
@@ -33,6 +35,8 @@ def run_all(
         yield from map(function, items)
     elif scheduler is None:
         threads = min(_cores(), MOST_THREADS)
+        if isinstance(items, Sized) and 1 < threads < len(items) <= FEW_TASKS:
+            threads = len(items)
         with ThreadPoolExecutor(threads) as pool:
             yield from _in_order(lambda item: pool.submit(_run, function, item), items, 2 * threads)
     else:

@@ -95,6 +95,20 @@ class Neighbours:
         total = self.total(values)
         return np.divide(total, np.where(self.degree > 0, self.degree, 1)[:, :, None], out=total)
 
+    def nearness(self) -> np.ndarray:
+        """A rank for each row, in which rows that are close hear the same neighbours."""
+        if self.shared:
+            return self.pool[:, 0]
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        members, rows = self.members, len(self.pool)
+        links = sparse.csr_array(
+            (members.data, members.indices, members.indptr[:: self.kinds].copy()), (rows, rows)
+        )
+        rank = np.empty(rows, np.int32)
+        rank[reverse_cuthill_mckee(links, symmetric_mode=True)] = np.arange(rows)
+        return rank
+
     def edges(self, most: int) -> Edges:
         """Edge by edge. In a large group, each member hears and is heard by `most` of the others."""
         starts, members = self.members.indptr, self.members.indices

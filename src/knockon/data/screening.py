@@ -22,7 +22,7 @@ def review(log: Log) -> Log:
         notes.append("No unit has a neighbour, so units are taken not to affect each other.")
         log = replace(log, neighbours=Neighbours.none(len(log)))
     if log.store is not None:
-        notes = [f"In a sample of {len(log.episode_ids):,} episodes: {note}" for note in notes]
+        notes = [f"{note[:-1]} (in a sample of {len(log.episode_ids):,} episodes)." for note in notes]
     return replace(log, notes=tuple(notes))
 
 

@@ -16,6 +16,8 @@ from knockon.workers import run_all
 
 Answer = TypeVar("Answer")
 THREADED_ROWS = 50_000
+WIDE_FRAME = 300
+"""In a frame with more rows, the order of the ids says too little of who is near whom."""
 ROWS_PER_LASTING_UNIT = 10
 MOST_LASTING_UNITS = 50_000
 
@@ -60,7 +62,8 @@ class Design:
         weight = log.weight * counted
         weight *= counted.sum() / (weight.sum() or 1)
         group = neighbours.pool[:, 0] if neighbours.shared else blocks.block
-        order = np.lexsort((group, log.frame))
+        wide = neighbours.kinds and len(log) > WIDE_FRAME * (log.frame[-1] + 1)
+        order = np.lexsort((neighbours.nearness(), group, log.frame) if wide else (group, log.frame))
         return cls(
             log.features,
             log.space.encode(log.actions),

@@ -5,9 +5,7 @@ from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
-from scipy import linalg, sparse
-
-from knockon.data.codes import renumber
+from scipy import linalg
 
 EVIDENCE_ROUNDS = 10
 SCEPTICISM = 3.0
@@ -28,7 +26,7 @@ class Moments:
 
     @classmethod
     def empty(cls, columns: int, units: int) -> Self:
-        return cls(np.zeros((columns, columns)), np.zeros((units, columns)))
+        return cls(np.zeros((columns, columns)), np.zeros((units, columns), order="F"))
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
@@ -37,11 +35,10 @@ class Moments:
 
     def add(self, columns: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> None:
         root = np.sqrt(weight, dtype=np.float64)
-        scaled = np.multiply(columns, root[:, None], order="C")
+        scaled, unit = columns * root[:, None], unit.astype(np.intp)
         self.gram[:] += scaled.T @ scaled
-        if len(self.by_unit):
-            place, present = renumber(unit)
-            self.by_unit[present] += sparse.csc_array((root, place, np.arange(len(unit) + 1))) @ scaled
+        for sums, column in zip(self.by_unit.T, scaled.T, strict=True) if len(self.by_unit) else ():
+            sums += np.bincount(unit, column * root, len(sums))
 
     def select(self, columns: np.ndarray) -> Self:
         return type(self)(self.gram[np.ix_(columns, columns)], self.by_unit[:, columns])

@@ -49,9 +49,11 @@ class Scorer:
 
     def sums(self, actions: np.ndarray, weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The predicted outcomes, and for each of the `weights` the weighted sums of the columns."""
-        predicted, sums = self.sweep(
-            actions, lambda rows, columns: np.array([each[rows] for each in weights]) @ columns
-        )
+
+        def of_piece(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            return np.array([each[rows].astype(np.float32) @ columns for each in weights])
+
+        predicted, sums = self.sweep(actions, of_piece)
         return predicted, sum(sums, np.zeros((len(weights), self.regression.width)))
 
     def target(self, decision: Decision, rng: np.random.Generator) -> Target:

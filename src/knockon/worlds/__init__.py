@@ -53,7 +53,7 @@ _MAKERS: list[Callable[..., World]] = [
 _WORLDS = {maker.__name__.replace("_", "-"): maker for maker in _MAKERS}
 NAMES = tuple(_WORLDS)
 MOST_ROWS = 100_000_000
-_SIZES = {"side", "units", "villages", "size", "days", "episodes", "hours", "steps"}
+_SIZES = {"side", "units", "villages", "size", "days", "episodes", "hours", "steps", "degree"}
 __all__ = ["NAMES", "World", "make"]
 
 

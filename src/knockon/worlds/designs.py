@@ -1,5 +1,7 @@
 """One-shot worlds that differ in how the log was gathered, and in what ties its rows together."""
 
+from typing import Literal
+
 import numpy as np
 from scipy.special import expit, softmax
 
@@ -26,8 +28,8 @@ def confounded(units: int = 50, days: int = 80) -> OneShotWorld:
     )
 
 
-def snapshot(units: int = 3000) -> OneShotWorld:
-    network = Network.scattered(units, degree=4)
+def snapshot(units: int = 3000, degree: int = 4, ties: Literal["near", "random"] = "near") -> OneShotWorld:
+    network = (Network.scattered if ties == "near" else Network.at_random)(units, degree)
 
     def mean_outcome(x: Columns, a: np.ndarray) -> np.ndarray:
         return own_part(x, a) + 0.5 * network.mean(x["demand"]) + (network.mean(a) > 0.5)

@@ -40,6 +40,13 @@ class Network:
         return cls.within(points, np.sqrt(degree / (np.pi * units)))
 
     @classmethod
+    def at_random(cls, units: int, degree: float) -> Self:
+        """Any two units are as likely to be joined, so no part of the graph keeps to itself."""
+        return cls.from_pairs(
+            units, *np.random.default_rng(units).integers(units, size=(2, int(units * degree / 2)))
+        )
+
+    @classmethod
     def with_hubs(cls, units: int) -> Self:
         """Power-law degrees, with the last tenth of the units left as islands."""
         rng = np.random.default_rng(units)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ class SequentialWorld(World):
         fixed = {name: values for name, values in ids.items() if name in self.roles.values()}
         if self.cluster is not None:
             fixed["cluster"] = self.cluster[unit]
-        steps, running = zip(*self._play(None, rng, self.episodes, self.steps), strict=True)
+        steps, running = zip(*self._play(None, repeat(rng), self.episodes, self.steps), strict=True)
         steps = tuple(fixed | step for step in steps)
         kept = np.stack(running, axis=1)
         table = {name: np.stack([step[name] for step in steps], axis=1)[kept] for name in steps[0]}
@@ -72,12 +73,13 @@ class SequentialWorld(World):
         return table
 
     def _play(
-        self, policy: Policy | None, rng: Rng, episodes: int, steps: int
+        self, policy: Policy | None, luck: Iterator[Rng], episodes: int, steps: int
     ) -> Iterator[tuple[Columns, np.ndarray]]:
-        """Each step's columns, and which episodes are still running."""
-        shape, choices = (episodes, self.units), rng.spawn(1)[0]  # so that all policies meet the same luck
+        """Each step's columns, and which episodes are still running. `luck` gives each step its generator."""
+        rng = next(luck)
+        shape, choices = (episodes, self.units), rng.spawn(1)[0]
         state, running = self.start(rng, shape), np.ones(shape, bool)
-        for step in range(steps):
+        for step, rng in zip(range(steps), luck, strict=False):
             actions = self.logging_policy(rng, state, step)
             seen = {self.names.time: np.array(step), **_logged(state), self.names.action: actions}
             columns = {name: np.broadcast_to(values, shape) for name, values in seen.items()}
@@ -107,9 +109,11 @@ class SequentialWorld(World):
         return [self._value(policy, weights, batches, int(np.ceil(wanted / batches))) for policy in policies]
 
     def _value(self, policy: Policy | None, weights: np.ndarray, batches: int, episodes: int) -> float:
-        rng, total = np.random.default_rng(TRUTH_SEED), 0.0
+        # A Poisson draw uses more or fewer random numbers by its mean. With a new generator at each step, all
+        # policies still meet the same weather.
+        luck, total = (np.random.default_rng([TRUTH_SEED, step]) for step in count()), 0.0
         for _ in range(batches):
-            play = self._play(policy, rng, episodes, len(weights))
+            play = self._play(policy, luck, episodes, len(weights))
             total += weights @ [np.mean(columns[self.names.outcome] * running) for columns, running in play]
         return float(total / batches)
 
