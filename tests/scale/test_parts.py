@@ -87,7 +87,7 @@ def test_the_other_verbs(one_shot, tmp_path):
         world.value("1") - world.value("0"), abs=3 * effects.total.std_error
     )
     assert len(effects.by_unit) == 50
-    learned = ko.learn(log, budget=10, curve=False)
+    learned = ko.learn(log, budget=10, kind="list", curve=False)
     assert learned.estimate.value == pytest.approx(
         world.value(learned.policy), abs=3 * learned.estimate.std_error
     )

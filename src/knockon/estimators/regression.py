@@ -51,7 +51,9 @@ class Regression:
 
     def read(self, fold: int, piece: Piece, columns: np.ndarray) -> np.ndarray:
         """Rows × outputs, in the targets' units."""
-        standard = columns @ self.slopes[fold]
+        slopes = np.ascontiguousarray(self.slopes[fold].T)
+        # For a few outputs, BLAS is several times faster with one at a time.
+        standard = np.array([columns @ each for each in slopes]).T if len(slopes) < 8 else columns @ slopes.T
         if self.effects.shape[1]:
             standard += self.effects[fold, piece.unit[: len(piece.rows)]]
         return standard * self.scale + self.centre

@@ -1,6 +1,6 @@
 """The kinds of learned allocation: a rule that reacts to each frame's covariates, and a fixed list."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -14,8 +14,10 @@ from knockon.learning.menu import Menu
 from knockon.learning.network import Network
 from knockon.learning.response import Lasting, Responses, Surroundings
 from knockon.learning.search import Effort, Problem, search
+from knockon.workers import run_all
 
 Arrays = Mapping[str, np.ndarray]
+BATCH_ROWS = 16_384
 
 
 class Scene(NamedTuple):
@@ -26,6 +28,18 @@ class Scene(NamedTuple):
     step: np.ndarray
     neighbours: Neighbours
     eligible: np.ndarray
+
+    def in_batches(self) -> Iterator["Scene"]:
+        """A few frames at a time, which stay in the processor's cache."""
+        frame = self.rows.frame
+        cuts = np.unique(np.searchsorted(frame, frame[::BATCH_ROWS]))
+        if len(cuts) < 2:
+            yield self
+            return
+        for index in np.split(np.arange(len(frame)), cuts[1:]):
+            rows = Rows({}, frame[index] - frame[index[0]], self.rows.unit[index], self.rows.unit_ids)
+            neighbours = self.neighbours.side_by_side(index, rows.frame)
+            yield Scene(rows, self.features[index], self.step[index], neighbours, self.eligible[index])
 
 
 class Chooser(Protocol):
@@ -57,8 +71,11 @@ class Allocator:
     kind: ClassVar[str] = "rule"
 
     def choose(self, scene: Scene) -> np.ndarray:
+        return self.menu.actions[np.concatenate(list(run_all(self._search, scene.in_batches())))]
+
+    def _search(self, scene: Scene) -> np.ndarray:
         problem = Problem(scene.rows.frame, self.allowed(scene), self.menu.costs, self.menu.limit)
-        return self.menu.actions[search(self.responses(scene), problem, self.effort)]
+        return search(self.responses(scene), problem, self.effort)
 
     def within(self, limit: float) -> Self:
         return replace(self, menu=replace(self.menu, limit=limit))
@@ -105,7 +122,7 @@ class Allocator:
     @classmethod
     def restore(cls, arrays: Arrays, settings: dict[str, Any], space: ActionSpace) -> Self:
         effort = Effort(**settings["effort"])
-        if not (effort.strides >= 1 and 0 <= effort.swaps <= 10_000):
+        if not (effort.strides >= 1 and 0 <= effort.swaps <= 10_000 and 0 <= effort.breaths <= 20):
             raise ValueError("The search would not end.")
         return cls(
             Menu.from_dict(settings["menu"], space),

@@ -7,7 +7,7 @@ import numpy as np
 from knockon.data.neighbours import Neighbours
 from knockon.learning.network import Network, forward
 
-CHUNK = 8192
+CHUNK = 2048
 LISTENERS = 24
 """A member of a larger group is tried on this many of the others, who stand for the rest."""
 
@@ -51,7 +51,8 @@ class Responses:
     """The search's objective. It keeps every score, and redoes only those near a unit that has moved."""
 
     def __init__(self, network: Network, around: Surroundings, frame: np.ndarray, extras: np.ndarray) -> None:
-        self.around, self.frame, self.extras, self.weights = around, frame, extras, network.weights
+        self.around, self.frame, self.weights = around, frame, network.weights
+        self.extras = np.asfortranarray(extras)
         first, self.slopes = np.split(self.weights["first.weight"], [around.fixed.shape[1]])
         self.base = around.fixed @ first + self.weights["first.bias"]
         self.edges = around.neighbours.edges(LISTENERS)
@@ -62,7 +63,7 @@ class Responses:
 
         self.levels = np.zeros(len(frame), np.intp)
         self.heard = around.heard(self.levels)
-        self.own = np.zeros((len(frame), around.levels))
+        self.own = np.zeros((len(frame), around.levels), order="F")
         """Each row's response to each level of its own, its neighbours staying as they are."""
         self.others = np.zeros_like(self.own)
         """What each row's neighbours gain in all if it moves to each level."""
@@ -75,7 +76,7 @@ class Responses:
         self.levels = levels
         self._rescore(np.union1d(moved, self._spread(moved, change)))
         own = self.own + self.extras
-        present = own[np.arange(len(levels)), levels]
+        present = own.T.ravel()[levels * len(levels) + np.arange(len(levels))]
         return np.bincount(self.frame, present), own - present[:, None] + self.others
 
     def _spread(self, moved: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -27,9 +27,13 @@ class Effort(NamedTuple):
     """Whether to also work back from treating everyone, and to walk out and back from the best so far."""
     swaps: int
     """Steps of tabu search at the end."""
+    breaths: int = 4
+    """How often a thorough search walks out and back, each time half as far."""
 
 
 FULL, SPARING, QUICK = Effort(8, True, 80), Effort(4, False, 10), Effort(2, False, 0)
+BROAD = Effort(2, True, 0, 2)
+"""Among hundreds of units no single move matters much, and this does as well as `FULL` in half the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +56,8 @@ def search(objective: Objective, problem: Problem, effort: Effort = FULL) -> np.
         # Units that pay only together are found by pruning, not by adding one at a time.
         state.stand(state.dearest)
         state.walk(np.zeros_like(state.limit))
-        for share in (1 / 2, 1 / 4, 1 / 8, 1 / 16):
-            state.breathe(share)
+        for breath in range(effort.breaths):
+            state.breathe(1 / 2 ** (breath + 1))
     state.swap(effort.swaps)
     return state.best
 
@@ -63,8 +67,11 @@ class _Search:
 
     def __init__(self, objective: Objective, problem: Problem, strides: int) -> None:
         self.objective, self.strides = objective, strides
-        self.frame, self.allowed, self.costs = problem.frame, problem.allowed, problem.costs
+        self.frame, self.costs = problem.frame, problem.costs
+        self.allowed = np.asfortranarray(problem.allowed)  # levels are few, so arrays go level by level
         self.starts = np.flatnonzero(np.diff(self.frame, prepend=-1))
+        self.place = np.arange(len(self.frame)) - self.starts[self.frame]
+        self.least_step = np.diff(np.unique(self.costs)).min(initial=np.inf)
         self.dearest = np.argmax(self.allowed * self.costs, axis=1)
         self.limit = np.minimum(problem.limit, self._spend(self.dearest)) * (1 + SLACK)
         self.best, self.record = np.zeros(len(self.frame), np.intp), np.full(len(self.starts), -np.inf)
@@ -72,7 +79,11 @@ class _Search:
 
     def stand(self, levels: np.ndarray) -> None:
         totals, gains = self.objective.score(levels)
-        self.levels, self.gains, self.spent = levels, gains.round(DIGITS), self._spend(levels)
+        self.levels, self.gains, self.spent = (
+            levels,
+            np.asfortranarray(gains).round(DIGITS),
+            self._spend(levels),
+        )
         self.totals = totals
         better = (self.spent <= self.limit) & (totals > self.record + 10.0**-DIGITS)
         self.record = np.where(better, totals, self.record)
@@ -89,7 +100,11 @@ class _Search:
                 return
             free = (extra == 0) & (self.gains > 0) & self.allowed & under_way
             worth = np.where(onward | free, self.gains / np.maximum(np.abs(extra), SLACK), -np.inf)
-            movers, to = self._ranked(worth)
+            most = (
+                np.abs(left).max() / self.strides / self.least_step
+                + np.add.reduceat(free.any(axis=1), self.starts).max()
+            )
+            movers, to = self._ranked(worth, int(most) + 1)
             way = np.abs(extra[movers, to])
             covered = np.cumsum(way)
             first = np.searchsorted(self.frame[movers], self.frame[movers])
@@ -125,10 +140,15 @@ class _Search:
             rests_until[movers] = step + 2 + step // 3 % 9  # rests of varied length break cycles
             self._move(movers, worth[movers].argmax(axis=1))
 
-    def _ranked(self, worth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The units that can move, frame by frame and best first, and where to."""
-        best = worth.max(axis=1)
-        movers = np.flatnonzero(best > -np.inf)
+    def _ranked(self, worth: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The best units to move, at least `most` in each frame that has them, in order; and where to."""
+        best, shape = worth.max(axis=1), (len(self.starts), self.place.max() + 1)
+        wanted = best > -np.inf
+        if 4 * most < shape[1] and shape[0] * shape[1] < 4 * len(best):  # spares sorting the rest
+            by_frame = np.full(shape, -np.inf)
+            by_frame[self.frame, self.place] = best
+            wanted &= best >= np.partition(by_frame, -most, axis=1)[:, -most][self.frame]
+        movers = np.flatnonzero(wanted)
         movers = movers[np.lexsort((-best[movers], self.frame[movers]))]
         return movers, worth[movers].argmax(axis=1)
 
@@ -138,7 +158,7 @@ class _Search:
         self.stand(levels)
 
     def _extra(self) -> np.ndarray:
-        return self.costs - self.costs[self.levels, None]
+        return (self.costs[:, None] - self.costs[self.levels]).T
 
     def _spend(self, levels: np.ndarray) -> np.ndarray:
         return np.bincount(self.frame, self.costs[levels])

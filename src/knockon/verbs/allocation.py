@@ -18,14 +18,17 @@ from knockon.learning.menu import Menu
 from knockon.learning.over_time import Rehearsal
 from knockon.learning.policy import LearnedPolicy
 from knockon.learning.readable import commonest_level, readable_rule
-from knockon.learning.search import FULL, QUICK, SPARING, Problem, search
+from knockon.learning.search import BROAD, FULL, QUICK, SPARING, Problem, search
 from knockon.learning.simulated import Simulated
 from knockon.policies import Policy, as_policy
 from knockon.verbs.one_shot import OneShotStudy
 from knockon.verbs.rollouts import RolloutStudy
 from knockon.verbs.trial import Trial
 
-SAMPLED_ROWS = 10_000
+SAMPLED_ROWS, SPENDING_ROWS = 10_000, 1_000
+MANY_UNITS = 300
+CURVE_ROWS = 5_000
+"""Past this many held-out rows, the curve's other limits get a shorter search."""
 MOST_SIMULATED = 1_500_000
 """Past this many rows for one round of trials, a list over time comes from the small model."""
 TOLLS = (0.3, 0.6, 0.8, 0.93)
@@ -73,12 +76,17 @@ def _one_shot(trial: Trial, menu: Menu, kind: str) -> Answers:
     log, fit = study.log if study.fit.sections.split.loaders else log, study.fit
     familiar = familiar_levels(study.logging, log.features, log.actions, menu)
     lessons = one_shot_lessons(log, Balance(fit), menu, familiar, True, rng)
-    allocator = distil(log, fit, lessons, menu, familiar, FULL, rng)
+    allocator = distil(
+        log, fit, lessons, menu, familiar, BROAD if np.bincount(log.frame).max() > MANY_UNITS else FULL, rng
+    )
     if fit.design.units and log.space.discrete:
         extras = logged_extras(log, fit, allocator, trial.view.scene(log.rows))
         allocator = replace(allocator, ids=log.unit_ids.tolist(), extras=extras.own + extras.others)
     if kind != "list":
-        return allocator.within
+        others = (
+            replace(allocator, effort=SPARING) if trial.split.unseen.extent[0] > CURVE_ROWS else allocator
+        )
+        return lambda limit: (allocator if limit == menu.limit else others).within(limit)
     scene = _list_scene(trial, log)
     return lambda limit: allocator.within(limit).as_list(scene)
 
@@ -167,7 +175,7 @@ def _some_frames(log: Log, rows: int) -> np.ndarray:
 
 def _spending(log: Log, menu: Menu, policies: Mapping[str, LearnedPolicy]) -> dict[str, float]:
     """What each policy spends in a frame, on average over some of the log's."""
-    rows = log.rows.take(_some_frames(log, SAMPLED_ROWS))
+    rows = log.rows.take(_some_frames(log, SPENDING_ROWS))
     levels = {
         name: menu.levels(policy.chooser.choose(policy.view.scene(rows))) for name, policy in policies.items()
     }

@@ -1,7 +1,7 @@
 """Evaluation of one-shot decisions: one fit, then any number of policies."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
 
@@ -125,9 +125,17 @@ class _Asked:
     policies: Mapping[str, Policy]
     logging: Logging
     options: Options
+    searched: dict[tuple, Decision] = field(default_factory=dict)
+    """Decisions that cost too much to make again in the second pass."""
 
     def decision(self, name: str, section: Section) -> Decision:
-        return section.once((self, name), lambda: self.policies[name].decide(section.log.rows))
+        key = name, section.name, len(section.log)
+        if key in self.searched:
+            return self.searched[key]
+        decision = section.once((self, name), lambda: self.policies[name].decide(section.log.rows))
+        if decision.searched:
+            self.searched[key] = decision
+        return decision
 
     def reactive(self, name: str, log: Log) -> bool:
         return bool(self.policies[name].reads & set(log.roles.action))
