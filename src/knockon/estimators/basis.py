@@ -155,6 +155,9 @@ class Basis:
         yield Family(Role.DETAIL, np.hstack([near_a * relative_degree, near_a * (size - usual_size)]))
         yield Family(Role.DETAIL, _products(a, np.hstack([size - usual_size, few_near_x])))
         yield Family(Role.DETAIL, _products(near_a, np.hstack([few_x, few_near_x])))
+        # A sum over neighbours is their mean times the degree, and it interacts as the mean does.
+        yield Family(Role.DETAIL, _products(a, np.hstack([linked, near_a, few_near_x])) * relative_degree)
+        yield Family(Role.DETAIL, _products(share, few_x) * degree)
         if len(self.action_knots):
             bent = np.hstack([near_a**2, _hinges(near_a, self.action_knots / 2)])
         else:
@@ -163,8 +166,10 @@ class Basis:
             every_share = np.hstack([share, linked - share.sum(axis=1, keepdims=True)])
             # Thresholds sit a little below round shares, which rounding would put on either side.
             yield Family(Role.DETAIL, _steps(every_share, SHARES[:3] - 1e-3))
-            yield Family(Role.DETAIL, _steps(every_share * degree, COUNTS))
-            yield Family(Role.DETAIL, np.log1p(np.maximum(every_share * degree, 0)))
+            count = np.maximum(every_share * degree, 0)
+            for curve in (_steps(count, COUNTS), np.log1p(count)):
+                yield Family(Role.DETAIL, curve)
+                yield Family(Role.DETAIL, _products(a, curve))
         yield Family(Role.EXPOSURE, bent)
         yield Family(Role.DETAIL, _products(a, bent))
         if richer:
