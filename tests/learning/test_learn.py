@@ -1,14 +1,10 @@
 import json
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 
 import knockon as ko
-from knockon import worlds
-from knockon.inference.blocks import find_blocks
-from knockon.learning.holdout import Holdout
 
 
 def act(ring, policy, days=100):
@@ -26,29 +22,6 @@ def test_learned_rule_is_near_brute_force_and_far_above_ranking(ring, learned):
     assert found > 0.98 * best > 1.2 * ranked
     gain = learned.result.contrast("learned", "none")
     assert gain.value == pytest.approx(found, abs=3 * gain.std_error)
-
-
-def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, learned, tmp_path):
-    from knockon.verbs.options import Options
-
-    log = ring.log(ring.poaching, ("off", "on"), treated="on")
-    split = Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
-    learned.policy.save(tmp_path / "p.knockon")
-    again = ko.evaluate(split.unseen, {"saved": f"@{tmp_path / 'p.knockon'}", "simple": learned.simple.rule})
-    assert again["saved"] == learned.estimate
-    assert again.contrast("saved", "simple") == learned.simple.gives_up
-    assert not set(split.seen.episode_ids) & set(split.unseen.episode_ids)
-
-
-def test_held_out_outcomes_do_not_reach_the_policy():
-    from knockon.verbs.options import Options
-
-    log = worlds.make("competing", units=600, days=1).log(0)
-    split = Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
-    spoiled = replace(log, outcome=np.where(split.unseen.scored, -log.outcome, log.outcome))
-    first, second = (ko.learn(each, budget=50, kind="list", curve=False) for each in (log, spoiled))
-    assert len(first.policy.units) == 50 and first.policy.units == second.policy.units
-    assert first.estimate.value == pytest.approx(-second.estimate.value, rel=0.1)
 
 
 def test_curve_rises_with_the_budget_and_the_result_is_json(learned):

@@ -56,6 +56,8 @@ class Log:
     """Where each row stood in the user's table, from 0."""
     clock: np.ndarray | None = None
     """The time of day, from 0 to 1, where `time` is a timestamp."""
+    withheld: np.ndarray | None = None
+    """In one part of a split log: the other part's rows. They act as neighbours, but teach no fit."""
     source: str = "the table"
     """How the table was read, in words."""
     notes: tuple[str, ...] = ()
@@ -258,4 +260,5 @@ _COPIED = (
     "closing",
     "position",
     "clock",
+    "withheld",
 )

@@ -72,6 +72,8 @@ class Layout:
         ]
         targets = np.column_stack([outcome, *moves])
         targets[log.successor < 0, 1:] = np.nan
+        if log.withheld is not None:
+            targets[log.withheld] = np.nan
         return targets
 
 

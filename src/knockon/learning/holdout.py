@@ -56,7 +56,7 @@ class Holdout:
 
 
 def _scoring(log: Log, rows: np.ndarray) -> Log:
-    return replace(log, scored=log.scored & rows, outcome=np.where(rows, log.outcome, np.nan))
+    return replace(log, scored=log.scored & rows, outcome=np.where(rows, log.outcome, np.nan), withheld=~rows)
 
 
 def _restarted(log: Log) -> Log:

@@ -1,0 +1,58 @@
+"""The search and the judge each learn from their own part of the log alone."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import knockon as ko
+from knockon import worlds
+from knockon.inference.blocks import find_blocks
+from knockon.learning.holdout import Holdout
+from knockon.verbs.options import Options
+
+
+def split_of(log):
+    return Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
+
+
+def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, learned, tmp_path):
+    split = split_of(ring.log(ring.poaching, ("off", "on"), treated="on"))
+    learned.policy.save(tmp_path / "p.knockon")
+    again = ko.evaluate(split.unseen, {"saved": f"@{tmp_path / 'p.knockon'}", "simple": learned.simple.rule})
+    assert again["saved"] == learned.estimate
+    assert again.contrast("saved", "simple") == learned.simple.gives_up
+    assert not set(split.seen.episode_ids) & set(split.unseen.episode_ids)
+
+
+def test_held_out_outcomes_do_not_reach_the_policy():
+    log = worlds.make("competing", units=600, days=1).log(0)
+    spoiled = replace(log, outcome=np.where(split_of(log).unseen.scored, -log.outcome, log.outcome))
+    first, second = (ko.learn(each, budget=50, kind="list", curve=False) for each in (log, spoiled))
+    assert len(first.policy.units) == 50 and first.policy.units == second.policy.units
+    assert first.estimate.value == pytest.approx(-second.estimate.value, rel=0.1)
+
+
+def stocking(delivery):
+    """Forty pairs of shops in one run of 12 steps. Acting delivers stock, which is sold at the next step."""
+    rng, (step, shop) = np.random.default_rng(0), np.indices((12, 80))
+    a = rng.integers(2, size=step.shape)
+    stock = rng.normal(np.pad(a * delivery, ((1, 0), (0, 0)))[:-1], 0.1)
+    columns = {
+        "t": step,
+        "shop": shop,
+        "pair": shop // 2,
+        "stock": stock,
+        "a": a,
+        "y": rng.normal(stock, 0.1),
+    }
+    table = {name: values.ravel() for name, values in columns.items()}
+    roles = {"unit": "shop", "time": "t", "group": "pair", "action": "a", "outcome": "y"}
+    return ko.Log.from_table(table, covariates="stock", **roles)
+
+
+def test_how_held_out_states_move_reaches_the_judge_and_not_the_search():
+    held = split_of(stocking(1)).unseen.scored[:80]
+    learned = ko.learn(stocking(np.where(held, -4, 1)), horizon=2, kind="list", curve=False)
+    assert held.sum() == 24 and len(learned.policy.units) == 80
+    assert learned.result.contrast("learned", "none").value == pytest.approx(-4, abs=0.2)
