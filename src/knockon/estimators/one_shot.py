@@ -105,11 +105,13 @@ class OneShot:
             weights.append(Weights(rows, doubt, unshrunk, float(plain.penalty @ check**2 / total**2)))
         return residual, weights
 
-    def doubly_robust(self, target: Target, weights: Weights, residual: np.ndarray) -> Scores:
-        """The correction counts in full where it stands out from its own noise, and else less."""
+    def doubly_robust(
+        self, target: Target, weights: Weights, residual: np.ndarray, wary: bool = False
+    ) -> Scores:
+        """The correction counts in full if `wary`, or where it stands out from its noise; else less."""
         share, even = (weight / weight.sum() for weight in (self.fit.design.weight, self.observed))
         correction = (weights.rows - even) * residual
-        size, noise = correction.sum(), correction @ correction
+        size, noise = correction.sum(), 0 if wary else correction @ correction
         value = float(share @ target.predicted + even @ residual + size**3 / (size**2 + noise + 1e-300))
         # For lone units choosing among labels, the own ratio leaves less to the basis.
         lone = self.fit.design.discrete and not self.fit.design.neighbours.kinds

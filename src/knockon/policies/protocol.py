@@ -17,6 +17,7 @@ class Decision:
     probabilities: np.ndarray | None = None  # (n, labels), for a random choice of label
     sampler: Callable[[np.random.Generator], np.ndarray] | None = None  # for a random choice of number
     unseen: str | None = None  # a label that the policy uses but the log never shows; its code is -1
+    searched: bool = False  # whether a search chose `actions`, and so sought out extreme neighbourhoods
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """One action per row, drawn independently."""

@@ -10,6 +10,7 @@ import numpy as np
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators import ratios
+from knockon.estimators.crowding import match_crowding
 from knockon.estimators.design import Design
 from knockon.estimators.one_shot import OneShot, Target, Weights
 from knockon.estimators.propensity import SAMPLE, Logging
@@ -56,7 +57,7 @@ class OneShotStudy:
         for name, decision in possible.items():
             options.say(f"Scoring {name}")
             targets[name] = estimator.target(decision, log.space, options.rng("draws"))
-        known = {name: self._own_ratio(possible[name]) for name in set(possible) - {LOGGED, *reactive}}
+        known = {name: self._starting_ratio(possible[name]) for name in set(possible) - {LOGGED, *reactive}}
         residual, solved = estimator.weigh(list(targets.values()), list(map(known.get, targets)))
         weights = dict(zip(targets, solved, strict=True))
 
@@ -65,7 +66,7 @@ class OneShotStudy:
             if decision.unseen is not None:
                 found[name] = never_logged(decision.unseen)
                 continue
-            scores = estimator.doubly_robust(targets[name], weights[name], residual)
+            scores = estimator.doubly_robust(targets[name], weights[name], residual, self._extreme(decision))
             if name == LOGGED:
                 found[name] = Finding(scores)
                 continue
@@ -109,11 +110,21 @@ class OneShotStudy:
     def _vouched(self) -> bool:
         return self.log.propensity is not None and self.options.weighting != "riesz"
 
-    def _own_ratio(self, decision: Decision) -> np.ndarray | None:
+    def _extreme(self, decision: Decision) -> bool:
+        """A search goes where the log is thin, so there the fit gets no benefit of the doubt."""
+        return decision.searched and bool(self.estimator.fit.design.neighbours.kinds)
+
+    def _starting_ratio(self, decision: Decision) -> np.ndarray | None:
         """Starting from this, weights follow a policy however finely it tailors its choice to each row."""
         if not self.log.space.discrete:
             return None
-        return ratios.chance_of(decision, self.log.actions) / self.propensity
+        logged, design = self.log.actions, self.estimator.fit.design
+        ratio = ratios.chance_of(decision, logged) / self.propensity
+        if not self._extreme(decision):
+            return ratio
+        assert decision.actions is not None
+        observed = self.estimator.observed
+        return match_crowding(ratio, design.neighbours, logged, decision.actions, observed, design.weight)
 
     def _by_method(
         self,
