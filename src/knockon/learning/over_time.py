@@ -55,7 +55,7 @@ class Rehearsal:
         def listed(rows: Rows) -> np.ndarray:
             return self.menu.actions[levels[rows.frame // each, rows.unit] * self.view.eligibility(rows)]
 
-        return self._returns(_Scripted(listed), scripts).reshape(len(levels), each, -1).mean(axis=1)
+        return self._returns(Scripted(listed), scripts).reshape(len(levels), each, -1).mean(axis=1)
 
     def value(self, policy: Policy) -> float:
         return float(self._returns(policy, self._scripts(1)).mean())
@@ -84,7 +84,7 @@ class Rehearsal:
 
     def _once(self, levels: np.ndarray) -> Policy:
         first, roles, space = [self.menu.actions[levels]], self.log.roles, self.log.space
-        return _Scripted(lambda rows: first.pop() if first else space.parse(rows.columns[roles.action[0]]))
+        return Scripted(lambda rows: first.pop() if first else space.parse(rows.columns[roles.action[0]]))
 
     def _scripts(self, copies: int) -> Scripts:
         few = self.order[: int(PLAYED_ROWS / (copies * self.rows_per_rollout)) + 1]
@@ -125,7 +125,9 @@ class Rehearsal:
 
 
 @dataclass(frozen=True, eq=False)
-class _Scripted:
+class Scripted:
+    """A policy that gives whatever `actions` says, already coded."""
+
     actions: Callable[[Rows], np.ndarray]
     reads: frozenset[str] = field(default_factory=frozenset)
 

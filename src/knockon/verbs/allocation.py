@@ -14,7 +14,7 @@ from knockon.learning.choosers import Allocator, FixedList, Scene
 from knockon.learning.distil import distil, familiar_levels, logged_extras, one_shot_lessons
 from knockon.learning.learned import LEARNED, NONE, SIMPLE, CurvePoint, Learned, SimpleRule
 from knockon.learning.menu import Menu
-from knockon.learning.over_time import Rehearsal
+from knockon.learning.over_time import Rehearsal, Scripted
 from knockon.learning.policy import LearnedPolicy
 from knockon.learning.readable import commonest_level, readable_rule
 from knockon.learning.search import FULL, QUICK, SPARING, Problem, search
@@ -43,7 +43,7 @@ def allocate(trial: Trial, menu: Menu, kind: str, curve: bool) -> Learned:
     names = {limit: f"limit {limit:g}" for limit in limits} | {menu.limit: LEARNED}
     tallies = {name: _Tally(trial.policy(answer(limit)), menu) for limit, name in names.items()}
     policy = tallies[LEARNED].policy
-    nobody = trial.policy(FixedList(menu, [], np.zeros(0, np.int32)))
+    nobody = Scripted(lambda rows: menu.actions[np.zeros(len(rows), int)])
     simple = _simple(trial, policy, menu) if policy.kind == "rule" else None
 
     findings = trial.find({**tallies, NONE: nobody, **({SIMPLE: simple[2]} if simple else {})})
