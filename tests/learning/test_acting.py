@@ -134,3 +134,24 @@ def test_shuffled_rows_give_the_same_policy_and_estimate(ring, asked, tmp_path):
         learned.policy.save(tmp_path / "policy")
         found.append((learned.to_dict(), (tmp_path / "policy").read_bytes()))
     assert found[0] == found[1]
+
+
+@pytest.fixture(scope="module")
+def rationed(ring):
+    """A rule with no graph that would treat every zone if it could."""
+    return ko.learn(ring.log(lambda demand, a: a * (5 + demand), graph=None), budget=3, curve=False).policy
+
+
+@pytest.mark.parametrize("ids", [("day", "zone"), ("day",)], ids=["with units", "without"])
+def test_with_no_graph_each_day_of_a_shuffled_table_has_its_own_budget(ring, rationed, ids, tmp_path):
+    order, table = np.random.default_rng(0).permutation(60), ring.table(5, seed=3)
+    table = {name: table[name][order] for name in (*ids, "demand")}
+    actions = rationed.act(table)
+    assert np.bincount(table["day"], actions).tolist() == [3] * 5
+    assert rationed.actions_table(table)["offer"].tolist() == actions.tolist()
+
+
+def test_a_budget_cannot_be_spent_anew_on_each_observation(rationed):
+    for observation in ([1.0], {"day": 0, "zone": "001", "demand": 1.0}):
+        with pytest.raises(ko.InputError, match="table of them all"):
+            rationed.act(observation)

@@ -8,7 +8,11 @@ import pytest
 import knockon as ko
 from knockon import worlds
 from knockon.inference.blocks import find_blocks
+from knockon.learning.choosers import FixedList
 from knockon.learning.holdout import Holdout
+from knockon.learning.menu import Menu
+from knockon.learning.policy import LearnedPolicy
+from knockon.learning.view import View
 from knockon.verbs.options import Options
 
 
@@ -56,3 +60,16 @@ def test_how_held_out_states_move_reaches_the_judge_and_not_the_search():
     learned = ko.learn(stocking(np.where(held, -4, 1)), horizon=2, kind="list", curve=False)
     assert held.sum() == 24 and len(learned.policy.units) == 80
     assert learned.result.contrast("learned", "none").value == pytest.approx(-4, abs=0.2)
+
+
+def test_a_gain_in_neighbourhoods_that_the_log_seldom_shows_is_not_smoothed_away():
+    """Treating pays only where six of a group's eight are treated, as the list does in half the groups."""
+    rng, unit = np.random.default_rng(0), np.arange(3200)
+    group, a = unit // 8, 1 * (rng.random(3200) < 1 / 3)
+    table = {"u": unit, "g": group, "a": a, "y": rng.normal(a * (np.bincount(group, a)[group] == 6))}
+    log = ko.Log.from_table(table, unit="u", group="g", action="a", outcome="y", covariates=[])
+    menu = Menu(np.arange(2, dtype=np.int32), np.arange(2.0), 1200)
+    listed = FixedList.of(menu, log.unit_ids, 1 * ((group < 200) & (unit % 8 < 6)))
+    policy = LearnedPolicy(listed, View.of(log, True, None), log.space)
+    found = ko.evaluate(log, {"listed": policy}, extrapolate=True)["listed"]
+    assert found.low < 3 / 8 < found.high and found.value == pytest.approx(3 / 8, abs=0.15)

@@ -62,7 +62,7 @@ class LearnedPolicy:
             raise InputError(f"step is {step!r}. Give a whole number from 0.")
         if not _is_observation(table):
             return self._act(self.view.read(table, graph), step)
-        if self.view.graph is not None or self.kind == "list":
+        if self._needs_all_units:
             raise InputError(
                 "This policy allocates among units. Give it a table of them all, with named columns."
             )
@@ -86,7 +86,7 @@ class LearnedPolicy:
         return known | dict(zip(roles.action, actions, strict=True))
 
     def decide(self, rows: Rows) -> Decision:
-        return Decision(self.chooser.choose(self.view.scene(rows)))
+        return Decision(self.chooser.choose(self.view.scene(rows)), searched=True)
 
     def for_log(self, log: Log) -> Policy:
         """The same policy on another log, whose labels may have other codes and whose units may be new."""
@@ -129,6 +129,14 @@ class LearnedPolicy:
             raise archive.damaged(path)
         return policy
 
+    @property
+    def _needs_all_units(self) -> bool:
+        """Whether one unit's action depends on the others, as neighbours or as rivals for a budget."""
+        chooser, roles = self.chooser, self.view.roles
+        limited = isinstance(chooser, Allocator) and np.isfinite(chooser.menu.limit)
+        one_agent = bool(roles.time) and not roles.unit
+        return self.view.graph is not None or self.kind == "list" or (limited and not one_agent)
+
     def _require_ids(self, given: bool) -> None:
         """Rows with no ids are numbered, and those numbers must not pass for the log's units."""
         chooser, unit = self.chooser, self.view.roles.unit
@@ -169,7 +177,7 @@ class _Recoded:
     def decide(self, rows: Rows) -> Decision:
         actions = self.policy.decide(rows if self.linked else replace(rows, neighbours=None)).actions
         assert actions is not None
-        return self.choices.fixed(self.policy.space.decode(actions), rows)
+        return replace(self.choices.fixed(self.policy.space.decode(actions), rows), searched=True)
 
 
 def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
