@@ -55,10 +55,10 @@ class OneShot:
         """
         return float(np.sqrt(self.logged.residual_squares * self.weights.sums.distance))
 
-    def doubly_robust(self) -> Scores:
-        """The correction counts in full where it stands out from its own noise, and else less."""
+    def doubly_robust(self, wary: bool = False) -> Scores:
+        """The correction counts in full if `wary`, or where it stands out from its noise; else less."""
         logged, sums, design = self.logged, self.weights.sums, self.fit.design
-        size, noise = sums.correction.sum(), sums.correction_squares
+        size, noise = sums.correction.sum(), 0 if wary else sums.correction_squares
         value = float(self.direct + logged.residual.sum() + size**3 / (size**2 + noise + 1e-300))
         # For lone units choosing among labels, the own ratio leaves less to the basis.
         lone = design.discrete and not design.neighbours.kinds

@@ -141,7 +141,9 @@ class Sections:
         )
         excerpt = _dealt([each for each in excerpts if each is not None], rng)
         lay_out.fold[excerpt.episode] = excerpt.design.fold
-        sample = replace(sample, design=replace(sample.design, fold=lay_out.folds(split.sample)))
+        sample = replace(
+            sample, design=replace(sample.design, fold=lay_out.folds(split.sample)), name=" sample"
+        )
         by_row = Blocks("episodes", log.episode, log.cluster)
         return cls(
             split,

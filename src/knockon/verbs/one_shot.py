@@ -11,6 +11,7 @@ from knockon.data.log import Log
 from knockon.data.parts import Split
 from knockon.errors import InputError
 from knockon.estimators import ratios
+from knockon.estimators.crowding import match_crowding
 from knockon.estimators.one_shot import OneShot, measure
 from knockon.estimators.propensity import SAMPLE, Logging
 from knockon.estimators.regression import Fit, Regression
@@ -60,7 +61,8 @@ class OneShotStudy:
             if label := unseen.get(name):
                 found[name] = never_logged(label)
                 continue
-            scores, support = measured[name].doubly_robust(), self._support(asked, name, measured[name])
+            scores = measured[name].doubly_robust(asked.extreme(name, self.fit.sections.sample))
+            support = self._support(asked, name, measured[name])
             # Whatever the method, its error is judged by the default's, which assumes least.
             found[name] = Finding(scores.moved_to(values.get(name, scores.value)), support)
         return self.findings(found, measured)
@@ -125,11 +127,11 @@ class _Asked:
     policies: Mapping[str, Policy]
     logging: Logging
     options: Options
-    searched: dict[tuple, Decision] = field(default_factory=dict)
+    searched: dict[tuple[str, str], Decision] = field(default_factory=dict)
     """Decisions that cost too much to make again in the second pass."""
 
     def decision(self, name: str, section: Section) -> Decision:
-        key = name, section.name, len(section.log)
+        key = name, section.name
         if key in self.searched:
             return self.searched[key]
         decision = section.once((self, name), lambda: self.policies[name].decide(section.log.rows))
@@ -139,6 +141,10 @@ class _Asked:
 
     def reactive(self, name: str, log: Log) -> bool:
         return bool(self.policies[name].reads & set(log.roles.action))
+
+    def extreme(self, name: str, section: Section) -> bool:
+        """A search goes where the log is thin, so there the fit gets no benefit of the doubt."""
+        return self.decision(name, section).searched and bool(section.design.neighbours.kinds)
 
     def vouched(self, log: Log) -> bool:
         return log.propensity is not None and self.options.weighting != "riesz"
@@ -155,7 +161,7 @@ class _Asked:
         """Starting from these, weights follow a policy however finely it tailors its choice to each row."""
         log = section.log
         names = [name for name in self.policies if log.space.discrete and not self.reactive(name, log)]
-        return {name: self._own_ratio(self.decision(name, section), section) for name in names}
+        return {name: self._starting_ratio(name, section) for name in names}
 
     def reweighed(self, names: list[str], regression: Regression, section: Section) -> list[np.ndarray]:
         """Under the chosen weighting, each policy's sums of 1, the outcome and the residual."""
@@ -168,6 +174,16 @@ class _Asked:
             else np.zeros(3)
             for name in names
         ]
+
+    def _starting_ratio(self, name: str, section: Section) -> np.ndarray:
+        decision, design = self.decision(name, section), section.design
+        ratio = self._own_ratio(decision, section)
+        if decision.actions is None or not (self.extreme(name, section) and section.observed.any()):
+            return ratio
+        logged = section.log.actions
+        return match_crowding(
+            ratio, design.neighbours, logged, decision.actions, section.observed, design.weight
+        )
 
     def _own_ratio(self, decision: Decision, section: Section) -> np.ndarray:
         propensity = section.once((self,), lambda: self._propensity(section))

@@ -91,7 +91,7 @@ class RolloutStudy:
             dynamics = Dynamics(Layout(sample, schema), at_hand.design, at_hand.targets, fit.regression)
             if history == tried[-1] or not dynamics.forgets(sections.sample_blocks):
                 break
-        own_luck = (scripts.luck == scripts.frames).all()
+        own_luck = (scripts.luck == scripts.frames).all() and sample.withheld is None
         drifts = find_drifts(sample, states, fit, sections.sample_blocks) if own_luck and not history else ()
         model = Model(
             schema,
