@@ -217,3 +217,23 @@ def test_a_policy_that_drives_a_state_out_of_the_logged_range():
     truth = world.value("0")
     assert all(each.low < truth < each.high for each in estimates)
     assert np.mean([each.high - each.low for each in estimates]) > 2.8  # errors have a spread of 0.75
+
+
+def test_a_state_that_only_looks_moved_keeps_its_logged_path():
+    """Stock follows the action and a hidden season, which also sets demand. So stock predicts demand."""
+    rng, (day, step, shop) = np.random.default_rng(0), np.indices((100, 6, 10))
+    season, a = rng.normal(size=(100, 1, 10)), rng.integers(2, size=day.shape)
+    stock = season + 0.3 * np.pad(a, ((0, 0), (1, 0), (0, 0)))[:, :-1] + rng.normal(0, 0.1, a.shape)
+    demand = season + rng.normal(0, 0.5, a.shape)
+    columns = {"day": day, "step": step, "shop": shop, "pair": shop // 2, "a": a, "stock": stock}
+    table = {
+        name: each.ravel() for name, each in (columns | {"demand": demand, "y": 3 * demand + stock}).items()
+    }
+    roles = {"unit": "shop", "episode": "day", "time": "step", "group": "pair", "action": "a", "outcome": "y"}
+    result = ko.evaluate(
+        ko.Log.from_table(table, covariates="stock,demand", **roles), {"on": "1", "off": "0"}
+    )
+    gain = result.contrast("on", "off")
+    assert gain.low < 5 * 0.3 < gain.high
+    assert gain.value == pytest.approx(5 * 0.3, abs=0.6)
+    assert "no trace in 'demand'," in result.notes[-1]

@@ -7,22 +7,25 @@ the logged actions leave no trace keeps its logged path, but for the little that
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from knockon.data.log import Log
 from knockon.estimators.basis import Role
 from knockon.estimators.partial import partial_out
+from knockon.estimators.pieces import Piece
+from knockon.estimators.propensity import Logging
 from knockon.estimators.regression import FITS, Fit
 from knockon.estimators.states import Quantity, State
-from knockon.inference.blocks import FOLDS, Blocks
+from knockon.inference.blocks import FOLDS
 from knockon.inference.trust import score_test
 
 STEPS_AHEAD = 3
 CHANCE = 0.01
 """A state is taken to be moved by actions where the p-value of the test is below this."""
-CROSSED = 3
-"""How many covariates are tried as reasons for an action to work on some rows and not on others."""
+CLAIMS = 6
+"""How many states' fitted responses to the actions are tried as causes, beside a state's own."""
 SLOWEST = 0.98
 
 
@@ -43,41 +46,38 @@ class Drift:
         return columns[:, self.causes] @ self.slopes[fit] - self.fading * features[:, self.feature]
 
 
-def find_drifts(log: Log, states: list[State], fit: Fit, blocks: Blocks) -> tuple[Drift, ...]:
+def find_drifts(
+    fit: Fit, states: list[State], logging: Logging, rng: np.random.Generator
+) -> tuple[Drift, ...]:
     """Tests whether what the covariates leave of the actions predicts each number over the next steps."""
+    log, design, blocks = fit.sections.sample.log, fit.design, fit.sections.sample_blocks
     outputs = 1 + np.cumsum([0, *(state.width for state in states)])
     numbers = {
-        state.name: at for state, at in zip(states, outputs, strict=False) if isinstance(state, Quantity)
+        state.name: int(at) for state, at in zip(states, outputs, strict=False) if isinstance(state, Quantity)
     }
     ahead = _rows_ahead(log)
-    weight = fit.design.weight * (ahead[:, -1] >= 0)
-    features = [log.encoder.slices[name].start for name in numbers]
-    if not (features and weight.any()):
+    weight = design.weight * (ahead[:, -1] >= 0)
+    if not (numbers and weight.any()):
         return ()
 
-    plain, causes = len(_plain_effects(fit)), _causes(log, fit)
-    scale = causes[weight > 0].std(axis=0) + 1e-4
+    features, plain = [log.encoder.slices[name].start for name in numbers], _plain_effects(fit)
+    causes = _causes(fit, log.space.encode(logging.decide(design.features).draw(rng)))
+    scale = causes[weight > 0].std(axis=0) + 1e-6
     futures = log.features[:, features][ahead].transpose(0, 2, 1).reshape(len(log), -1)
     values = np.hstack([futures, causes / scale], dtype=np.float64)
-    left, used = partial_out(
-        lambda: _columns(fit, Role.CONFOUNDER), values[:, :0], values, weight, fit.design
+    left, used = partial_out(partial(_covariates, fit), values[:, :0], values, weight, design)
+    *by_state, actions, claims = np.split(
+        left, np.cumsum([ahead.shape[1]] * len(numbers) + [len(plain)]), axis=1
     )
-    *by_state, causes = np.split(left, ahead.shape[1] * np.arange(1, len(numbers) + 1), axis=1)
     spent, drifts = used / np.count_nonzero(weight), []
     for (name, output), feature, later in zip(numbers.items(), features, by_state, strict=True):
-        evidence = score_test(later, causes, weight, blocks, spent) if spent < 0.5 else None
+        tried = np.hstack([claims[:, [output - 1]], actions, claims[:, :CLAIMS]])
+        evidence = score_test(later, tried, weight, blocks, spent) if spent < 0.5 else None
         if evidence is not None and evidence.p_value > CHANCE:
             spread = log.encoder.parts[name].scale  # type: ignore[union-attr]
-            slopes = _slopes(causes[:, :plain], later[:, 0], weight, blocks.block % FOLDS) / scale[:plain]
+            slopes = _slopes(actions, later[:, 0], weight, blocks.block % FOLDS) / scale[: len(plain)]
             drifts.append(
-                Drift(
-                    name,
-                    int(output),
-                    feature,
-                    spread * _fading(log, feature),
-                    _plain_effects(fit),
-                    spread * slopes,
-                )
+                Drift(name, output, feature, spread * _fading(log, feature), plain, spread * slopes)
             )
     return tuple(drifts)
 
@@ -94,20 +94,33 @@ def _rows_ahead(log: Log) -> np.ndarray:
     return np.column_stack(ahead)
 
 
-def _columns(fit: Fit, role: Role) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Piece by piece: the constant, and the columns of the basis that have this role."""
-    design, wanted = fit.design, np.union1d([0], np.flatnonzero(fit.roles == role))
+def _covariates(fit: Fit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Piece by piece: the constant, and the columns of the basis that no action changes."""
+    design, wanted = fit.design, np.union1d([0], np.flatnonzero(fit.roles == Role.CONFOUNDER))
     for _, piece in design.pieces:
         shown = design.features[piece.nodes], design.actions[piece.nodes], np.empty((len(piece.rows), 0))
-        yield piece.rows, fit.regression.basis.expand(piece, *shown)[:, wanted]
+        yield piece.rows, fit.regression.basis.expand(piece, *shown).T[wanted].T
 
 
-def _causes(log: Log, fit: Fit) -> np.ndarray:
-    """The plain effects of actions, then the own action crossed with the most telling covariates."""
-    plain = np.zeros((len(log), len(_plain_effects(fit))))
-    for rows, columns in _columns(fit, Role.MAIN):
-        plain[rows] = columns[:, 1:]
-    return np.hstack([plain, plain[:, :1] * fit.design.features[:, fit.regression.basis.order[:CROSSED]]])
+def _causes(fit: Fit, redrawn: np.ndarray) -> np.ndarray:
+    """The plain effects of actions; then what the logged actions did to each state, beside `redrawn` ones.
+
+    The latter come from the fit that never saw the row, so any effect that it has found is put to the test,
+    however it averages out.
+    """
+    design, regression, plain = fit.design, fit.regression, _plain_effects(fit)
+    causes = np.zeros((len(redrawn), len(plain) + len(regression.scale) - 1))
+
+    def fill(fold: int, piece: Piece) -> None:
+        features = design.features[piece.nodes]
+        columns = regression.columns(fold, piece, features, design.actions[piece.nodes])
+        claim = regression.read(fold, piece, columns) - regression.predict(
+            fold, piece, features, redrawn[piece.nodes]
+        )
+        causes[piece.rows] = np.hstack([columns[:, plain], (claim / regression.scale)[:, 1:]])
+
+    list(design.each_piece(fill))
+    return causes
 
 
 def _slopes(causes: np.ndarray, later: np.ndarray, weight: np.ndarray, fold: np.ndarray) -> np.ndarray:

@@ -122,7 +122,7 @@ class Allocator:
     @classmethod
     def restore(cls, arrays: Arrays, settings: dict[str, Any], space: ActionSpace) -> Self:
         effort = Effort(**settings["effort"])
-        if not (effort.strides >= 1 and 0 <= effort.swaps <= 10_000 and 0 <= effort.breaths <= 20):
+        if not (effort.strides >= 1 and 0 <= effort.swaps <= 10_000):
             raise ValueError("The search would not end.")
         return cls(
             Menu.from_dict(settings["menu"], space),

@@ -27,12 +27,10 @@ class Effort(NamedTuple):
     """Whether to also work back from treating everyone, and to walk out and back from the best so far."""
     swaps: int
     """Steps of tabu search at the end."""
-    breaths: int = 4
-    """How often a thorough search walks out and back, each time half as far."""
 
 
 FULL, SPARING, QUICK = Effort(8, True, 80), Effort(4, False, 10), Effort(2, False, 0)
-BROAD = Effort(2, True, 0, 2)
+BROAD = Effort(2, True, 0)
 """Among hundreds of units no single move matters much, and this does as well as `FULL` in half the time."""
 
 
@@ -56,8 +54,8 @@ def search(objective: Objective, problem: Problem, effort: Effort = FULL) -> np.
         # Units that pay only together are found by pruning, not by adding one at a time.
         state.stand(state.dearest)
         state.walk(np.zeros_like(state.limit))
-        for breath in range(effort.breaths):
-            state.breathe(1 / 2 ** (breath + 1))
+        for share in (1 / 2, 1 / 4, 1 / 8, 1 / 16)[: effort.strides]:  # long strides would overstep the last
+            state.breathe(share)
     state.swap(effort.swaps)
     return state.best
 

@@ -66,8 +66,8 @@ class RolloutStudy:
         step_scale = (sample.step.mean(), sample.step.std() or 1) if by_step else None
         # Left to choose, the model remembers actions alone: past states mostly add noise to the long run.
         # Where actions persist, it starts with some, since carry-over would pass for a present effect.
-        chosen = options.history is not None
-        tried = [options.history or 0] if chosen else HISTORIES[int(actions_persist(sample)) :]
+        chosen, persistent = options.history is not None, actions_persist(sample)
+        tried = [options.history or 0] if chosen else HISTORIES[int(persistent) :]
         for history in tried:
             options.say(
                 f"Fitting the dynamics on {log.extent[0]:,} rows" + f", {history} steps back" * bool(history)
@@ -91,17 +91,12 @@ class RolloutStudy:
             dynamics = Dynamics(Layout(sample, schema), at_hand.design, at_hand.targets, fit.regression)
             if history == tried[-1] or not dynamics.forgets(sections.sample_blocks):
                 break
-        own_luck = (scripts.luck == scripts.frames).all() and sample.withheld is None
-        drifts = find_drifts(sample, states, fit, sections.sample_blocks) if own_luck and not history else ()
+        # A drift keeps to the logged path, so it needs the log's own luck. Lasting actions make a weak test.
+        logging, own_luck = Logging.of(fit), (scripts.luck == scripts.frames).all()
+        testable = own_luck and not persistent and sample.withheld is None
+        drifts = find_drifts(fit, states, logging, options.rng("drift")) if testable else ()
         model = Model(
-            schema,
-            fit.regression,
-            drifts,
-            Logging.of(fit),
-            horizon,
-            span,
-            scripts.weights,
-            options.portable(),
+            schema, fit.regression, drifts, logging, horizon, span, scripts.weights, options.portable()
         )
         return cls(fit, model, options)
 
