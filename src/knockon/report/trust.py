@@ -17,6 +17,8 @@ def trust_sections(trust: "Trust") -> list[Section]:
         text += (
             " The tests look one step ahead: at the outcome and, except for the placebo, at the next state."
         )
+    if trust.sampled_rows:
+        text += f" The log is large, so they ran on a sample of its episodes: {trust.sampled_rows:,} rows."
     terms = [(test.question, f"{_answer(test)} {test.meaning}") for test in trust.tests.values()]
     return [
         Section("Grounds for trust", text, terms=terms),
