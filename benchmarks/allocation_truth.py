@@ -21,7 +21,7 @@ class Days:
 
     def __init__(self, world):
         self.world, self.budget = world, world.units // 4
-        self.shape = (max(FRESH_ROWS // world.units, 10), world.units)
+        self.shape = (max(FRESH_ROWS // world.units, 4), world.units)
         rng = np.random.default_rng(FRESH_SEED)
         self.x = world.covariates(rng, self.shape)
         self.frame, self.unit = np.indices(self.shape).reshape(2, -1)
