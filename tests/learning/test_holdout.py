@@ -73,3 +73,5 @@ def test_a_gain_in_neighbourhoods_that_the_log_seldom_shows_is_not_smoothed_away
     policy = LearnedPolicy(listed, View.of(log, True, None), log.space)
     found = ko.evaluate(log, {"listed": policy}, extrapolate=True)["listed"]
     assert found.low < 3 / 8 < found.high and found.value == pytest.approx(3 / 8, abs=0.15)
+    typed = ko.evaluate(log, {"typed": "u::INT < 1600 AND u::INT % 8 < 6"})["typed"]
+    assert typed.low < 3 / 8 < typed.high

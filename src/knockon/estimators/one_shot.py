@@ -14,7 +14,7 @@ from knockon.estimators.regression import Fit, Regression
 from knockon.estimators.scoring import Scorer, Target
 from knockon.estimators.sections import Section
 from knockon.estimators.units import UnitMeans, UnitSums
-from knockon.estimators.weights import Logged, Ratios, Weights, weigh
+from knockon.estimators.weights import Logged, Mend, Ratios, Weights, weigh
 from knockon.inference.scores import Scores
 from knockon.results import LOGGED
 
@@ -23,6 +23,8 @@ APPROXIMATION = 0.3
 the error that comes from moving away from the logged policy is widened by this share, and by up to twice
 that as the fit comes to need its network."""
 FEW_EVENTS = 10
+CLEAR = 2.0
+"""In standard errors."""
 Targets = Callable[[Scorer], Iterable[tuple[Any, Target | str]]]
 """Each policy's key with its target on a section, or with a label that it uses and the log never shows."""
 
@@ -63,9 +65,23 @@ class OneShot:
         # For lone units choosing among labels, the own ratio leaves less to the basis.
         lone = design.discrete and not design.neighbours.kinds
         widened = sums.correction * (1 + APPROXIMATION * (1 + self.fit.trust) / (2 if lone else 1))
-        influence = self.predicted + logged.residual + widened
+        missed, suspected = self._missed()
+        value, influence = value + float(np.sum(missed)), self.predicted + logged.residual + widened + missed
         influence -= logged.share * influence.sum()
-        return Scores(value, influence, np.concatenate([self.weights.doubt, self._unseen_events()]))
+        return Scores(
+            value, influence, np.concatenate([self.weights.doubt, [suspected], self._unseen_events()])
+        )
+
+    def _missed(self) -> tuple[np.ndarray | float, float]:
+        """What weights that assume less would add. They are noisier, so the value takes it only once it is
+        clear; the interval allows for the rest, as far as it exceeds its noise."""
+        missed = self.weights.sums.missed
+        if not (size := missed.sum()):
+            return 0.0, 0.0
+        by_block = np.bincount(self.fit.sections.blocks.block, missed)
+        chance = len(by_block) * by_block.var() / size**2
+        taken = max(1 - (CLEAR**2 * chance) ** 2, 0)
+        return taken * missed, size * np.sqrt((1 - taken**2) * max(1 - chance, 0))
 
     def _unseen_events(self) -> np.ndarray:
         """Weighty rows with few events understate the noise, so the pooled noise is added."""
@@ -78,7 +94,7 @@ class OneShot:
 
 
 def measure(
-    fit: Fit, targets: Targets, ratios: Ratios[Any] | None = None
+    fit: Fit, targets: Targets, ratios: Ratios[Any] | None = None, mend: Mend[Any] | None = None
 ) -> tuple[dict[Any, OneShot], dict[Any, str]]:
     """The policies that the log can speak of, `logged` among them; and the unseen labels of the rest.
 
@@ -98,7 +114,7 @@ def measure(
             predicted[key].append(aim.predicted / sections.census.weight)
             by_unit[key].add(aim.by_unit)
     wanted = {key: sums for key, sums in wanted.items() if key not in unseen}
-    logged, weights = weigh(Balance(fit), wanted, ratios)
+    logged, weights = weigh(Balance(fit), wanted, ratios, mend)
     measured = {
         key: OneShot(fit, logged, np.concatenate(predicted.pop(key)), weights[key], by_unit[key])
         for key in wanted

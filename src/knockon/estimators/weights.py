@@ -15,6 +15,8 @@ from knockon.inference.support import Support
 Key = TypeVar("Key", bound=Hashable)
 Ratios = Callable[[Section], Mapping[Key, np.ndarray]]
 """Density ratios that are known, for some of the policies. The regression only mends what they leave."""
+Mend = Callable[[Section, Key, np.ndarray], np.ndarray]
+"""From a policy's density ratio to one that assumes less, by which the first is checked."""
 SHOWN_ROWS = 200_000
 
 
@@ -24,6 +26,8 @@ class Weighed(NamedTuple):
     correction: np.ndarray
     """The residuals, under w less the even weights."""
     correction_squares: float
+    missed: np.ndarray
+    """The residuals, under the mended weights less w."""
     unshrunk: np.ndarray
     unshrunk_squares: float
     signed: np.ndarray
@@ -56,11 +60,14 @@ class Weights(NamedTuple):
 
 
 def weigh(
-    balance: Balance, wanted: Mapping[Key, tuple[np.ndarray, np.ndarray]], ratios: Ratios[Key] | None = None
+    balance: Balance,
+    wanted: Mapping[Key, tuple[np.ndarray, np.ndarray]],
+    ratios: Ratios[Key] | None = None,
+    mend: Mend[Key] | None = None,
 ) -> tuple[Logged, dict[Key, Weights]]:
     """`wanted` holds the sums that `Balance.solve` takes."""
     fit, solved = balance.fit, {key: balance.solve(*sums) for key, sums in wanted.items()}
-    task = partial(_weigh, fit.regression, fit.sections.census, solved, ratios)
+    task = partial(_weigh, fit.regression, fit.sections.census, solved, ratios, mend)
     logged, *by_policy = map(merged, zip(*fit.sections.map(task, "Weighing the rows"), strict=True))
     return logged, {
         key: Weights(
@@ -77,6 +84,7 @@ def _weigh(
     census: Census,
     solved: Mapping[Key, Weighting],
     ratios: Ratios[Key] | None,
+    mend: Mend[Key] | None,
     section: Section,
 ) -> list:
     design, observed, tally = section.design, section.observed, section.tally
@@ -115,15 +123,22 @@ def _weigh(
         solved.items(), fitted.reshape(-1, 2, len(even)), strict=True
     ):
         weights += weighting.by_unit[design.unit] if design.units else 0
-        for each in (weights, unshrunk):
-            each += known.get(key, 0)
-            each *= observed / census.weight
+        weights += known.get(key, 0)
+        unshrunk += known.get(key, 0)
+        missed = (
+            tally((mend(section, key, weights) - weights) * observed / census.weight * residual)
+            if mend
+            else np.zeros(0)
+        )
+        weights *= observed / census.weight
+        unshrunk *= observed / census.weight
         moved = weights - even
         correction = moved * residual
         found.append(
             Weighed(
                 tally(correction),
                 correction @ correction,
+                missed,
                 tally(unshrunk),
                 unshrunk @ unshrunk,
                 tally(weights * signs) if len(signs) else signs,

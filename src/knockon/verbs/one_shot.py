@@ -54,7 +54,7 @@ class OneShotStudy:
     def find(self, policies: Mapping[str, Policy]) -> Findings:
         self.options.say("Scoring the policies")
         asked = _Asked(policies, self.logging, self.options.portable())
-        measured, unseen = measure(self.fit, asked.targets, asked.ratios)
+        measured, unseen = measure(self.fit, asked.targets, asked.ratios, asked.crowded)
         values = self._by_method(asked, measured)
         found = {}
         for name in policies:
@@ -175,15 +175,17 @@ class _Asked:
             for name in names
         ]
 
-    def _starting_ratio(self, name: str, section: Section) -> np.ndarray:
-        decision, design = self.decision(name, section), section.design
-        ratio = self._own_ratio(decision, section)
-        if decision.actions is None or not (self.extreme(name, section) and section.observed.any()):
+    def crowded(self, section: Section, name: str, ratio: np.ndarray) -> np.ndarray:
+        """The ratio, mended to match the policy's counts of treated neighbours."""
+        design, log = section.design, section.log
+        if name == LOGGED or not (log.space.discrete and design.neighbours.kinds and section.observed.any()):
             return ratio
-        logged = section.log.actions
-        return match_crowding(
-            ratio, design.neighbours, logged, decision.actions, section.observed, design.weight
-        )
+        wanted = self.decision(name, section).draw(self.options.rng("draws" + section.name))
+        return match_crowding(ratio, design.neighbours, log.actions, wanted, section.observed, design.weight)
+
+    def _starting_ratio(self, name: str, section: Section) -> np.ndarray:
+        ratio = self._own_ratio(self.decision(name, section), section)
+        return self.crowded(section, name, ratio) if self.extreme(name, section) else ratio
 
     def _own_ratio(self, decision: Decision, section: Section) -> np.ndarray:
         propensity = section.once((self,), lambda: self._propensity(section))
