@@ -61,11 +61,12 @@ def find_drifts(
         return ()
 
     features, plain = [log.encoder.slices[name].start for name in numbers], _plain_effects(fit)
-    causes = _causes(fit, log.space.encode(logging.decide(design.features).draw(rng)))
+    usually = logging.decide(design.features)
+    causes, usual = _causes(fit, [log.space.encode(usually.draw(rng)) for _ in range(2)])
     scale = causes[weight > 0].std(axis=0) + 1e-6
     futures = log.features[:, features][ahead].transpose(0, 2, 1).reshape(len(log), -1)
     values = np.hstack([futures, causes / scale], dtype=np.float64)
-    left, used = partial_out(partial(_covariates, fit), values[:, :0], values, weight, design)
+    left, used = partial_out(partial(_covariates, fit), usual, values, weight, design)
     *by_state, actions, claims = np.split(
         left, np.cumsum([ahead.shape[1]] * len(numbers) + [len(plain)]), axis=1
     )
@@ -102,25 +103,26 @@ def _covariates(fit: Fit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield piece.rows, fit.regression.basis.expand(piece, *shown).T[wanted].T
 
 
-def _causes(fit: Fit, redrawn: np.ndarray) -> np.ndarray:
+def _causes(fit: Fit, redrawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The plain effects of actions; then what the logged actions did to each state, beside `redrawn` ones.
 
     The latter come from the fit that never saw the row, so any effect that it has found is put to the test,
-    however it averages out.
+    however it averages out. Its predictions under a second redrawing are returned too, as controls.
     """
     design, regression, plain = fit.design, fit.regression, _plain_effects(fit)
-    causes = np.zeros((len(redrawn), len(plain) + len(regression.scale) - 1))
+    usual = np.zeros((len(design.unit), len(regression.scale) - 1))
+    causes = np.zeros((len(design.unit), len(plain) + usual.shape[1]))
 
     def fill(fold: int, piece: Piece) -> None:
         features = design.features[piece.nodes]
         columns = regression.columns(fold, piece, features, design.actions[piece.nodes])
-        claim = regression.read(fold, piece, columns) - regression.predict(
-            fold, piece, features, redrawn[piece.nodes]
-        )
-        causes[piece.rows] = np.hstack([columns[:, plain], (claim / regression.scale)[:, 1:]])
+        logged = regression.read(fold, piece, columns)
+        other, control = (regression.predict(fold, piece, features, each[piece.nodes]) for each in redrawn)
+        usual[piece.rows] = ((control - regression.centre) / regression.scale)[:, 1:]
+        causes[piece.rows] = np.hstack([columns[:, plain], ((logged - other) / regression.scale)[:, 1:]])
 
     list(design.each_piece(fill))
-    return causes
+    return causes, usual
 
 
 def _slopes(causes: np.ndarray, later: np.ndarray, weight: np.ndarray, fold: np.ndarray) -> np.ndarray:
