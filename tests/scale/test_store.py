@@ -74,6 +74,7 @@ def moments(frame):
         (lambda frame: frame.rename(columns={"day": 'The "Day"'}), {"episode": 'the "day"'}),
         (lambda frame: frame[(frame.day != 9) | (frame.zone < "010")], {}),
         (lambda frame: frame.assign(offer=np.where(frame.day % 3, "on", "off")), {}),
+        (lambda frame: frame.assign(kind=frame.index % 3), {"categorical": "kind"}),
     ],
 )
 def test_parts_hold_the_rows_of_the_whole(frame, tmp_path, change, options):

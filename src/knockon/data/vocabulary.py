@@ -77,4 +77,4 @@ def _as_a_rule_sees(column: Column, roles: Roles) -> np.ndarray:
     if column.name == roles.time:
         alone = replace(roles, episode=None, episode_length=None)
         return np.asarray(read_timeline({column.name: column}, alone, len(column)).time)
-    return column.raw()
+    return column.text() if column.name in roles.categorical else column.raw()
