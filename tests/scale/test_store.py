@@ -75,6 +75,10 @@ def moments(frame):
         (lambda frame: frame[(frame.day != 9) | (frame.zone < "010")], {}),
         (lambda frame: frame.assign(offer=np.where(frame.day % 3, "on", "off")), {}),
         (lambda frame: frame.assign(kind=frame.index % 3), {"categorical": "kind"}),
+        (
+            lambda frame: frame[(frame.zone < "018") | (frame.hour < 2)],
+            {"graph": None, "directed": None, "part_rows": 100},
+        ),
     ],
 )
 def test_parts_hold_the_rows_of_the_whole(frame, tmp_path, change, options):

@@ -41,7 +41,8 @@ def assemble(
     layout = lay_out(table, roles, line, content)
     order = layout.position
     placed = place(table, roles, layout, reading.graph)
-    paths = follow(layout, roles, table.get(roles.terminal or ""), reading.ends, placed.neighbours.linked)
+    together = placed.neighbours.linked or shared is not None
+    paths = follow(layout, roles, table.get(roles.terminal or ""), reading.ends, together)
 
     may_close = np.empty(len(order), bool)
     may_close[order] = paths.last & bool(roles.time)

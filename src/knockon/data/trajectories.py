@@ -32,9 +32,9 @@ def split_at_terminals(line: Timeline, terminal: np.ndarray) -> Timeline:
 
 
 def follow(
-    layout: Layout, roles: Roles, flags: Column | None, ends: str | None, linked: bool
+    layout: Layout, roles: Roles, flags: Column | None, ends: str | None, together: bool
 ) -> Trajectories:
-    """`linked` says whether units have neighbours, and so share an episode's fate."""
+    """`together` says that units share an episode's fate, even if this is the only episode."""
     rows = len(layout.unit)
     successor, last = np.full(rows, -1, np.int32), np.ones(rows, bool)
     if not roles.time:
@@ -52,7 +52,7 @@ def follow(
         )
     if flags is None:
         if ends is None:
-            _require_equal_lengths(layout, last, by_unit=not linked and len(layout.episode_ids) == 1)
+            _require_equal_lengths(layout, last, by_unit=not together and len(layout.episode_ids) == 1)
         terminal = last & (ends == "terminal")
     else:
         terminal = flags.flags()[layout.position]
