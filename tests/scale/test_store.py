@@ -152,3 +152,22 @@ def test_a_log_that_episodes_do_not_split_is_read_whole(frame, tmp_path, change,
     log = read(tmp_path / "log.parquet", **options)
     assert log.store is None
     assert len(log) == len(frame)
+
+
+def test_each_episode_has_units_of_its_own_and_half_are_islands(frame, tmp_path):
+    frame["zone"] = frame.day.astype(str) + "-" + frame.zone
+    pairs = [(f"{day}-00{zone}", f"{day}-00{zone + 1}") for day in range(40) for zone in range(0, 10, 2)]
+    frame.to_parquet(tmp_path / "log.parquet")
+    stored, whole = read(tmp_path / "log.parquet", graph=pairs), read(frame, graph=pairs)
+    assert_same_rows(stored, whole)
+    assert stored.notes == whole.notes
+
+
+@pytest.mark.parametrize("speed", [0, 0.3])
+def test_nearest_neighbours_of_units_that_come_and_go(frame, tmp_path, speed):
+    zone = frame.zone.astype(int)
+    frame = frame.assign(east=zone % 5 + zone * (0.01 + speed * frame.hour), north=zone // 5 + zone**2 / 1000)
+    frame = frame[(frame.day > 20) | (zone % 3 > 0)]
+    frame.to_parquet(tmp_path / "log.parquet")
+    options = {"graph": None, "directed": None, "coords": "east,north", "nearest": 3, "part_rows": 130}
+    assert_same_rows(read(tmp_path / "log.parquet", **options), read(frame, **options))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from knockon.data import maps
-from knockon.data.codes import combine, renumber
+from knockon.data.codes import combine, look_up, renumber
 from knockon.data.column import Column
 from knockon.data.graph import Graph, suffix_of
 from knockon.data.layout import Layout
@@ -30,14 +30,16 @@ class GraphSource:
     edge_weight: str | None = None
     graph_id: str | None = None
     known: Graph | None = None
+    """Already joined to the units of a whole log, of which a part may hold any few."""
 
-    def settled(self, roles: Roles, unit_ids: np.ndarray) -> "GraphSource":
-        """Read once, for all the parts of a log."""
-        return self if self.graph is None else replace(self, known=self.read(roles, unit_ids))
+    def settled(self, roles: Roles, unit_ids: np.ndarray, homes: np.ndarray | None) -> "GraphSource":
+        """Read once, for all the parts of a log. `homes` are the units' coordinates, if they never move."""
+        if self.graph is None:
+            return self if homes is None else replace(self, known=_of_points(unit_ids, homes, roles))
+        graph, notes = _joined(self.read(roles, unit_ids), unit_ids)
+        return replace(self, known=replace(graph, notes=tuple(notes)))
 
     def read(self, roles: Roles, unit_ids: np.ndarray) -> Graph:
-        if self.known is not None:
-            return self.known
         graph, library = self.graph, type(self.graph).__module__.partition(".")[0]
         if not roles.unit:
             raise InputError("A graph is joined to the table by id. Name the column of ids as `unit`.")
@@ -80,13 +82,19 @@ def place(table: Mapping[str, Column], roles: Roles, layout: Layout, source: Gra
         is_map = suffix_of(source.graph) in maps.SUFFIXES or hasattr(source.graph, "geometry")
         if roles.group or (by_distance and not is_map):
             raise InputError("Give only one of `graph`, `group`, and coordinates with `nearest` or `radius`.")
-        return _by_graph(source.read(roles, layout.unit_ids), roles, layout, points)
+        if source.known is not None:
+            return _by_graph(source.known, list(source.known.notes), roles, layout, points)
+        return _by_graph(
+            *_joined(source.read(roles, layout.unit_ids), layout.unit_ids), roles, layout, points
+        )
     if source.edge_type or source.edge_weight or (by_distance and points is None):
         raise InputError(
             "`edge_type` and `edge_weight` need a `graph`; `nearest` and `radius` need `coords` or `lonlat`."
         )
     if roles.group:
         return _by_group(table[roles.group], layout)
+    if source.known is not None:
+        return _by_graph(source.known, [], roles, layout, None)
     if points is not None:
         return _by_distance(points, roles, layout)
     return Placed(None, Neighbours.none(len(layout.unit)), [])
@@ -98,16 +106,22 @@ def _last_rows(layout: Layout) -> np.ndarray:
     return last
 
 
-def _by_graph(graph: Graph, roles: Roles, layout: Layout, points: np.ndarray | None) -> Placed:
-    node, notes = join_ids(layout.unit_ids, graph.ids, graph.source)
-    ids, known = graph.ids.astype(object), node >= 0
-    ids[node[known]] = layout.unit_ids[known]
-    graph = replace(graph, ids=ids)
+def _joined(graph: Graph, unit_ids: np.ndarray) -> tuple[Graph, list[str]]:
+    """The graph under the table's spelling of the ids, and the notes on it."""
+    node, notes = join_ids(unit_ids, graph.ids, graph.source)
+    ids = graph.ids.astype(object)
+    ids[node[node >= 0]] = unit_ids[node >= 0]
+    return replace(graph, ids=ids), [*graph.notes, *notes]
+
+
+def _by_graph(
+    graph: Graph, notes: list[str], roles: Roles, layout: Layout, points: np.ndarray | None
+) -> Placed:
     if points is not None:
-        located = np.full((len(ids), 2), np.nan)
-        located[node[known]] = points[_last_rows(layout)[known]]
+        node, located = look_up(layout.unit_ids, graph.ids), np.full((len(graph.ids), 2), np.nan)
+        located[node[node >= 0]] = points[_last_rows(layout)[node >= 0]]
         graph = replace(graph, points=located, outlines=None, lonlat=bool(roles.lonlat))
-    return Placed(graph, graph.among(layout.unit_ids, layout.unit, layout.frame), [*graph.notes, *notes])
+    return Placed(graph, graph.among(layout.unit_ids, layout.unit, layout.frame), notes)
 
 
 def _by_group(column: Column, layout: Layout) -> Placed:
@@ -122,17 +136,19 @@ def _by_group(column: Column, layout: Layout) -> Placed:
     return Placed(graph, Neighbours.from_groups(combine(layout.frame, group)), notes)
 
 
+def _of_points(
+    unit_ids: np.ndarray, homes: np.ndarray, roles: Roles, frame: np.ndarray | None = None
+) -> Graph:
+    lonlat = bool(roles.lonlat)
+    links = link_points(unit_ids, homes, roles.nearest, roles.radius, lonlat, frame)
+    return Graph.from_map(maps.Map(links, homes, None, lonlat))
+
+
 def _by_distance(points: np.ndarray, roles: Roles, layout: Layout) -> Placed:
     lonlat, homes = bool(roles.lonlat), points[_last_rows(layout)]
-    links = link_points(
-        layout.unit_ids,
-        homes,
-        roles.nearest,
-        roles.radius,
-        lonlat,
-        None if roles.unit else layout.frame[_last_rows(layout)],
+    graph = _of_points(
+        layout.unit_ids, homes, roles, None if roles.unit else layout.frame[_last_rows(layout)]
     )
-    graph = Graph.from_map(maps.Map(links, homes, None, lonlat))
     if (points == homes[layout.unit]).all():
         return Placed(graph, repeat_edges(graph, np.arange(len(homes)), layout.unit, layout.frame), [])
     rows = np.arange(len(points))

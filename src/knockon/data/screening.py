@@ -22,7 +22,11 @@ def review(log: Log) -> Log:
         notes.append("No unit has a neighbour, so units are taken not to affect each other.")
         log = replace(log, neighbours=Neighbours.none(len(log)))
     if log.store is not None:
-        notes = [f"{note[:-1]} (in a sample of {len(log.episode_ids):,} episodes)." for note in notes]
+        exact, sampled = (
+            log.graph.notes if log.graph else (),
+            f" (in a sample of {len(log.episode_ids):,} episodes).",
+        )
+        notes = [note if note in exact else note[:-1] + sampled for note in notes]
     return replace(log, notes=tuple(notes))
 
 

@@ -66,12 +66,10 @@ def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> S
     )
     orders = (shown_order(thin[name]) for name in (roles.episode, roles.time) if name)
     roles = replace(roles, date_order=roles.date_order or next(filter(None, orders), None))
-    unit_ids = np.empty(0, object)
+    unit_ids, homes = np.empty(0, object), None
     if roles.unit and not many_units:
-        db.sql(f"CREATE TABLE units AS SELECT DISTINCT {unit} FROM files")
-        units = parquet.table_of(db, "units", f"the distinct ids in {path}", "")
-        unit_ids = units.read([roles.unit], [roles.unit])[roles.unit].ids()[1]
-    reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids))
+        unit_ids, homes = _units(db, path, cell, roles.unit, roles.coords or roles.lonlat)
+    reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids, homes))
 
     catalogue, keys, key_episode = _catalogue(db, path, cell, roles)
     scattered = _scattered(db, key, keys, key_episode, catalogue.parts(reading.part_rows))
@@ -120,6 +118,23 @@ def _thin(db: DuckDBPyConnection, cell: dict[str, str], roles: Roles, rows: int)
             f"WHERE {kind} NOT IN (SELECT DISTINCT {kind} FROM some_rows) ORDER BY {names} LIMIT {MOST_KINDS}"
         )
     db.sql("CREATE TABLE thin AS FROM some_rows ORDER BY ALL")
+
+
+def _units(
+    db: DuckDBPyConnection, path: Path, cell: dict[str, str], unit: str, axes: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Their ids, and their coordinates if they never move."""
+    columns = [cell[unit], *(f"min({cell[axis]}) AS {cell[axis]}" for axis in axes)]
+    still = " AND ".join(f"min({cell[axis]}) = max({cell[axis]})" for axis in axes) or "false"
+    db.sql(
+        f"CREATE TABLE units AS SELECT {', '.join(columns)}, {still} AS knockon_still FROM files GROUP BY 1"
+    )
+    units = parquet.table_of(db, "units", f"the distinct ids in {path}", "")
+    table = units.read([unit, *axes, "knockon_still"], [unit])
+    codes, ids = table[unit].ids()
+    if len(ids) < len(codes) or not (table["knockon_still"].numbers() == 1).all():
+        return ids, None
+    return ids, np.column_stack([table[axis].numbers() for axis in axes])[np.argsort(codes)]
 
 
 def _catalogue(
