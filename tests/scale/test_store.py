@@ -171,3 +171,14 @@ def test_nearest_neighbours_of_units_that_come_and_go(frame, tmp_path, speed):
     frame.to_parquet(tmp_path / "log.parquet")
     options = {"graph": None, "directed": None, "coords": "east,north", "nearest": 3, "part_rows": 130}
     assert_same_rows(read(tmp_path / "log.parquet", **options), read(frame, **options))
+
+
+def test_users_who_seldom_return_and_keep_their_action_are_not_split_by_episode(frame, tmp_path):
+    rng = np.random.default_rng(0)
+    user = np.concatenate([rng.choice(800, 80, replace=False) for _ in range(40)])
+    options = {"graph": None, "directed": None, "time": None}
+    frame.assign(zone=user).to_parquet(tmp_path / "anew.parquet")
+    frame.assign(zone=user, offer=user % 2).to_parquet(tmp_path / "kept.parquet")
+    assert read(tmp_path / "anew.parquet", **options).store is not None
+    assert read(tmp_path / "kept.parquet", **options).assigned_by_unit
+    assert read(tmp_path / "anew.parquet", unit=None, **options).extent == (3200, 3200, 40)

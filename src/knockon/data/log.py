@@ -95,7 +95,7 @@ class Log:
         if self.store is None:
             return len(self), len(self.unit_ids), len(self.episode_ids)
         catalogue = self.store.catalogue
-        return int(catalogue.rows.sum()), len(self.store.unit_ids) or len(self.unit_ids), len(catalogue.ids)
+        return int(catalogue.rows.sum()), self.store.units, len(catalogue.ids)
 
     @property
     def known(self) -> np.ndarray:

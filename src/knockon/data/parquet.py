@@ -40,7 +40,10 @@ def connected(path: Path, spill: Path | None = None) -> Iterator[duckdb.DuckDBPy
 @contextmanager
 def open_parquet(path: Path) -> Iterator[Table]:
     with connected(path) as db:
-        way_out = "A larger log is read by episode: it needs `episode` or `episode_length`."
+        way_out = (
+            "A larger log is read by episode: it needs `episode` or `episode_length`, outcomes in most "
+            "episodes, and actions that were not assigned to units once and for all."
+        )
         limits.require(count_rows(db), limits.ROWS, f"rows in {path}", way_out)
         count = len(_parts(path)) if path.is_dir() else 1
         yield table_of(db, "files", str(path), f"{count} Parquet files" if count > 1 else "Parquet")

@@ -40,7 +40,14 @@ def stored_log(path: Path, reading: Reading) -> Log | None:
     log = store.log()
     useful = np.bincount(log.episode, log.known) > 0
     enough = useful.sum() > 2 and useful.mean() * len(found.catalogue.ids) >= FEWEST_EPISODES
-    return review(log) if enough and not log.assigned_by_unit else None
+    return review(log) if enough and not _assigned_by_unit(log) else None
+
+
+def _assigned_by_unit(sample: Log) -> bool:
+    """Units that seldom return look new in a sample, so only those that it shows again are asked."""
+    rows, units, _ = sample.extent
+    again = np.flatnonzero(np.bincount(sample.unit)[sample.unit] > 1)
+    return 2 * units <= rows and len(again) > 0 and sample.take(again).assigned_by_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +92,7 @@ class Store:
     """As text, the values of the column that tells episodes apart, in order of episode."""
     key_bounds: np.ndarray
     """Episodes × 2: where each one's keys start and stop."""
+    units: int
     reader: _Reader
     scratch: Scratch | None
     """Holds the sorted copy for as long as the log is in use."""
@@ -99,7 +107,7 @@ class Store:
         reader = _Reader(
             path, Path(os.path.realpath(path)), copy, found.reading, found.vocabulary, found.unit_ids
         )
-        return cls(found.catalogue, found.keys[order], bounds, reader, found.scratch)
+        return cls(found.catalogue, found.keys[order], bounds, found.units, reader, found.scratch)
 
     @property
     def unit_ids(self) -> np.ndarray:

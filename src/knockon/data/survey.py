@@ -44,6 +44,8 @@ class Survey(NamedTuple):
     keys: np.ndarray
     key_episode: np.ndarray
     unit_ids: np.ndarray
+    units: int
+    """An estimate, where they are too many to list."""
     reading: Reading
     """With the graph read, and the order of dates settled."""
     vocabulary: Vocabulary
@@ -56,8 +58,8 @@ def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> S
     cell = _cells(files, roles)
     key, unit = cell[_key(roles)], cell.get(roles.unit or "", "0")
     counts = db.sql(f"SELECT approx_count_distinct({key}), approx_count_distinct({unit}) FROM files")
-    many_keys, many_units = (count > MOST_LISTED for count in counts.fetchall()[0])
-    if many_keys or (many_units and reading.graph.graph is not None):
+    key_count, units = counts.fetchall()[0]
+    if key_count > MOST_LISTED or (units > MOST_LISTED and reading.graph.graph is not None):
         return None
 
     _thin(db, cell, roles, rows)
@@ -67,14 +69,17 @@ def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> S
     orders = (shown_order(thin[name]) for name in (roles.episode, roles.time) if name)
     roles = replace(roles, date_order=roles.date_order or next(filter(None, orders), None))
     unit_ids, homes = np.empty(0, object), None
-    if roles.unit and not many_units:
+    if roles.unit and units <= MOST_LISTED:
         unit_ids, homes = _units(db, path, cell, roles.unit, roles.coords or roles.lonlat)
     reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids, homes))
 
     catalogue, keys, key_episode = _catalogue(db, path, cell, roles)
     scattered = _scattered(db, key, keys, key_episode, catalogue.parts(reading.part_rows))
     scratch = _sorted_copy(path, cell, key) if scattered else None
-    return Survey(catalogue, keys, key_episode, unit_ids, reading, Vocabulary.of(thin, reading), scratch)
+    units = len(unit_ids) or (units if roles.unit or roles.time else rows)
+    return Survey(
+        catalogue, keys, key_episode, unit_ids, units, reading, Vocabulary.of(thin, reading), scratch
+    )
 
 
 def keep_episodes(db: DuckDBPyConnection, roles: Roles, keys: np.ndarray) -> None:
