@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import knockon as ko
+from knockon.data.parts import sample_of
 
 
 def agree(parted, whole):
@@ -104,3 +105,11 @@ def test_plan(one_shot):
     parted, whole = (ko.plan(one_shot.log(part_rows=rows), busy, precision=0.02) for rows in (500, 10**6))
     assert parted.have == 180
     assert parted.more == pytest.approx(whole.more, rel=0.5)
+
+
+def test_few_episodes_are_scored(one_shot):
+    log = one_shot.log(one_shot.frame, part_rows=500)
+    days = [day for day in log.episode_ids if day not in sample_of(log).episode_ids][:12]
+    log = one_shot.log(one_shot.frame, part_rows=500, score_where=f"day IN {tuple(days)}")
+    scored = one_shot.frame.outcome[one_shot.frame.day.astype(str).isin(days)]
+    assert one_shot.evaluate(log)["logged"].value == pytest.approx(scored.mean(), abs=0.02)

@@ -13,7 +13,7 @@ from knockon.data.log import Log
 FEWEST_EPISODES = 10
 """A log with fewer is never split."""
 SAMPLED_EPISODES, SAMPLED_PARTS = 5, 2
-"""A sample has at least this many episodes, and this many parts' worth of rows."""
+"""A sample has at least this many episodes with outcomes, and this many parts' worth of rows."""
 
 
 class Cells(NamedTuple):
@@ -56,6 +56,8 @@ class Catalogue:
     steps: np.ndarray
     treatment: np.ndarray
     """Any number that tells apart episodes with different actions."""
+    useful: np.ndarray
+    """False where the episode is known to have no outcome that counts."""
     place: np.ndarray
     """Episodes that are close in this are cheap to read together."""
 
@@ -71,13 +73,20 @@ class Catalogue:
         """Episodes across the range of treatment, with one of the shortest and one of the longest."""
         count = max(SAMPLED_EPISODES, int(np.ceil(SAMPLED_PARTS * part_rows / self.rows.mean())))
         order = np.lexsort((np.random.default_rng(0).permutation(len(self.ids)), self.treatment))
-        sample = np.unique(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])
+        sample = _spaced(order, count)
+        spare = order[self.useful[order] & ~np.isin(order, sample)]
+        sample = np.union1d(sample, _spaced(spare, SAMPLED_EPISODES - self.useful[sample].sum()))
         extremes = [
             at
             for at in (self.steps.argmin(), self.steps.argmax())
             if self.steps[at] not in self.steps[sample]
         ]
         return np.union1d(sample, np.array(extremes, int))
+
+
+def _spaced(episodes: np.ndarray, count: int) -> np.ndarray:
+    count = min(count, len(episodes))
+    return np.sort(episodes[((np.arange(count) + 0.5) * len(episodes) / count).astype(int)])
 
 
 class Episodes(Protocol):
@@ -104,7 +113,8 @@ class InMemory:
         first = np.searchsorted(log.episode, np.arange(len(log.episode_ids)))
         rows = np.diff(first, append=len(log))
         treatment = np.add.reduceat(log.space.encode(log.actions)[:, 0], first, dtype=np.float64) / rows
-        return Catalogue(log.episode_ids, rows, log.step[first + rows - 1] + 1, treatment, first)
+        useful = np.logical_or.reduceat(log.known, first)
+        return Catalogue(log.episode_ids, rows, log.step[first + rows - 1] + 1, treatment, useful, first)
 
     @property
     def unit_ids(self) -> np.ndarray:

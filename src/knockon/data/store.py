@@ -39,7 +39,7 @@ def stored_log(path: Path, reading: Reading) -> Log | None:
     store = Store.of(path, found)
     log = store.log()
     useful = np.bincount(log.episode, log.known) > 0
-    enough = useful.sum() > 2 and useful.mean() * len(found.catalogue.ids) >= FEWEST_EPISODES
+    enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= FEWEST_EPISODES
     return review(log) if enough and not _assigned_by_unit(log) else None
 
 

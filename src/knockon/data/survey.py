@@ -149,16 +149,21 @@ def _catalogue(
     steps = f"count(DISTINCT {cell[roles.time]})" if roles.time else "1"
     db.sql(
         f"CREATE TABLE keys AS SELECT {cell[name]} AS key, count(*) AS size, {steps} AS steps, "
-        f"sum(hash({action}) % 1024)::DOUBLE AS treatment FROM files GROUP BY 1 ORDER BY 1"
+        f"sum(hash({action}) % 1024)::DOUBLE AS treatment, count({cell[roles.outcome]}) AS outcomes "
+        "FROM files GROUP BY 1 ORDER BY 1"
     )
     column = parquet.table_of(db, "keys", f"the distinct values in {path}", "").read(["key"], ["key"])["key"]
     cut = replace(roles, time=None) if roles.episode else roles
     line = read_timeline({name: replace(column, name=name)}, cut, len(column))
-    found = db.sql("SELECT key::VARCHAR AS key, size, steps, treatment FROM keys").fetchnumpy()
-    rows, treatment = (np.bincount(line.episode, found[field]) for field in ("size", "treatment"))
+    found = db.sql("SELECT key::VARCHAR AS key, size, steps, treatment, outcomes FROM keys").fetchnumpy()
+    rows, treatment, outcomes = (
+        np.bincount(line.episode, found[field]) for field in ("size", "treatment", "outcomes")
+    )
     place, steps_each = np.unique(line.episode, return_index=True)[1], np.zeros(len(rows), int)
     np.maximum.at(steps_each, line.episode, line.step + found["steps"])
-    catalogue = Catalogue(line.episode_ids, rows.astype(int), steps_each, treatment / rows, place)
+    catalogue = Catalogue(
+        line.episode_ids, rows.astype(int), steps_each, treatment / rows, outcomes > 0, place
+    )
     return catalogue, np.asarray(found["key"]), line.episode
 
 
