@@ -113,3 +113,20 @@ def test_few_episodes_are_scored(one_shot):
     log = one_shot.log(one_shot.frame, part_rows=500, score_where=f"day IN {tuple(days)}")
     scored = one_shot.frame.outcome[one_shot.frame.day.astype(str).isin(days)]
     assert one_shot.evaluate(log)["logged"].value == pytest.approx(scored.mean(), abs=0.02)
+
+
+def switched_by_day(days, on, **roles):
+    """Each day has 100 rows and one action, which adds 1 to the outcome."""
+    rng, day = np.random.default_rng(0), np.arange(days * 100) // 100
+    x, action = rng.normal(size=len(day)), on(day).astype(int)
+    table = {"day": day, "zone": np.arange(len(day)) % 100 // 2, "hour": np.arange(len(day)) % 2}
+    table |= {"x": x, "action": action, "outcome": action + x + rng.normal(size=len(day))}
+    return ko.Log.from_table(
+        table, episode="day", action="action", outcome="outcome", covariates="x", part_rows=100, **roles
+    )
+
+
+def test_effects_where_each_part_shows_one_action():
+    effects = ko.effects(switched_by_day(30, lambda day: day % 2))
+    assert effects.direct.value == pytest.approx(1, abs=0.15)
+    assert not effects.notes

@@ -41,21 +41,48 @@ class Lesson(NamedTuple):
     response: np.ndarray
 
 
-def familiar_levels(logging: Logging, features: np.ndarray, logged: np.ndarray, menu: Menu) -> np.ndarray:
-    """Rows × levels: whether the log tries that level on such a row."""
-    familiar = np.empty((len(features), len(menu)), bool)
-    for level, action in enumerate(menu.actions):
-        rate = logging.familiarity(features, np.repeat(action[None], len(features), axis=0))
-        if logging.space.discrete:
-            # A smooth model blurs a hard edge, such as an age limit. Calibrating it restores the edge.
-            order, taken = np.argsort(rate, kind="stable"), logged == action
-            last_equal = np.searchsorted(rate[order], rate, side="right") - 1
-            calibrated = isotonic_regression(taken[order]).x[last_equal] / (taken.mean() or 1)
-            closed = (rate < DOUBTFUL) & (calibrated < FAMILIAR)
-            missed = rate[closed].sum() * taken.mean() - taken[closed].sum()
-            rate = np.where((closed & (missed >= FEWEST_MISSED)) | ~taken.any(), 0, rate)
-        familiar[:, level] = rate >= FAMILIAR
-    return familiar
+class Familiarity(NamedTuple):
+    """Which levels the log tries on which rows. One answer holds for all the parts of a log."""
+
+    logging: Logging
+    menu: Menu
+    floors: list[float]
+    """For each level: the least fitted rate at which it is open."""
+
+    @classmethod
+    def of(cls, fit: Fit, logging: Logging, menu: Menu) -> "Familiarity":
+        design, _, logged, _ = fit.sections.excerpt
+        floors = [
+            _floor(_rate(logging, design.features, action), logged == action)
+            if logging.space.discrete
+            else FAMILIAR
+            for action in menu.actions
+        ]
+        return cls(logging, menu, floors)
+
+    def levels(self, features: np.ndarray) -> np.ndarray:
+        """Rows × levels."""
+        return (
+            np.column_stack([_rate(self.logging, features, action) for action in self.menu.actions])
+            >= self.floors
+        )
+
+
+def _rate(logging: Logging, features: np.ndarray, action: np.ndarray) -> np.ndarray:
+    return logging.familiarity(features, np.repeat(action[None], len(features), axis=0))
+
+
+def _floor(rate: np.ndarray, taken: np.ndarray) -> float:
+    """A smooth model blurs a hard edge, such as an age limit. Calibrating it restores the edge."""
+    if not taken.any():
+        return np.inf
+    order = np.argsort(rate, kind="stable")
+    last_equal = np.searchsorted(rate[order], rate, side="right") - 1
+    calibrated = isotonic_regression(taken[order]).x[last_equal] / taken.mean()
+    closed = (rate < DOUBTFUL) & (calibrated < FAMILIAR)
+    if rate[closed].sum() * taken.mean() - taken[closed].sum() < FEWEST_MISSED:
+        return FAMILIAR
+    return max(FAMILIAR, (rate[closed].max() + rate[~closed].min(initial=DOUBTFUL)) / 2)
 
 
 def random_levels(familiar: np.ndarray, share: float | np.ndarray, rng: np.random.Generator) -> np.ndarray:

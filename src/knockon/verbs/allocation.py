@@ -12,7 +12,7 @@ from knockon.errors import InputError
 from knockon.estimators.balance import Balance
 from knockon.inference.blocks import unit_links
 from knockon.learning.choosers import Allocator, FixedList, Scene
-from knockon.learning.distil import distil, familiar_levels, logged_extras, one_shot_lessons
+from knockon.learning.distil import Familiarity, distil, logged_extras, one_shot_lessons
 from knockon.learning.learned import LEARNED, NONE, SIMPLE, CurvePoint, Learned, SimpleRule
 from knockon.learning.menu import Menu
 from knockon.learning.over_time import Rehearsal, Scripted
@@ -74,7 +74,7 @@ def _one_shot(trial: Trial, menu: Menu, kind: str) -> Answers:
         seen, log = (starting_rows(part) for part in (seen, log))
     study, rng = OneShotStudy.of(seen, trial.options), trial.options.rng("distil")
     log, fit = study.log if study.fit.sections.split.loaders else log, study.fit
-    familiar = familiar_levels(study.logging, log.features, log.actions, menu)
+    familiar = Familiarity.of(fit, study.logging, menu).levels(log.features)
     lessons = one_shot_lessons(log, Balance(fit), menu, familiar, True, rng)
     allocator = distil(
         log, fit, lessons, menu, familiar, BROAD if np.bincount(log.frame).max() > MANY_UNITS else FULL, rng
@@ -98,7 +98,7 @@ def _over_time(trial: Trial, menu: Menu, kind: str) -> Answers:
     replay, fit, scripts = study.replay, study.fit, study.model.scripts(study.fit.sections.sample)
     log, order = study.log if fit.sections.split.loaders else log, rng.permutation(len(scripts))
     rehearsal = Rehearsal(log, trial.view, menu, trial.horizon, Balance(fit), replay, scripts, order)
-    familiar = familiar_levels(replay.logging, fit.design.features, log.actions, menu)
+    familiar = Familiarity.of(fit, replay.logging, menu).levels(fit.design.features)
     trial.options.say("Trying allocations on the fitted dynamics")
     allocator = distil(log, fit, rehearsal.lessons(familiar, rng), menu, familiar, QUICK, rng)
     scene = _list_scene(trial, log)

@@ -12,12 +12,11 @@ from knockon.data.log import Log
 from knockon.estimators.balance import Balance
 from knockon.estimators.exposure import Exposure
 from knockon.estimators.one_shot import OneShot, measure
-from knockon.estimators.propensity import Logging
 from knockon.estimators.scoring import Scorer, Target
 from knockon.estimators.sections import Section, merged
 from knockon.estimators.units import unit_means
 from knockon.inference.support import Verdict
-from knockon.learning.distil import distil, familiar_levels, logged_extras, one_shot_lessons
+from knockon.learning.distil import Familiarity, distil, logged_extras, one_shot_lessons
 from knockon.learning.effects import Effects, ExposurePoint, UnitEffect
 from knockon.learning.menu import Menu
 from knockon.learning.search import QUICK
@@ -40,12 +39,11 @@ class _Switch:
 
     menu: Menu
     """Untreated, treated, then any other labels."""
-    logging: Logging
+    familiarity: Familiarity
     options: Options
 
     def familiar(self, section: Section) -> np.ndarray:
-        log = section.log
-        return section.once(self, lambda: familiar_levels(self.logging, log.features, log.actions, self.menu))
+        return section.once(self, lambda: self.familiarity.levels(section.log.features))
 
     def treatable(self, section: Section) -> np.ndarray:
         """The rows that the log sometimes treats and sometimes does not. The rest stay as logged."""
@@ -99,10 +97,9 @@ class Spillovers:
     def of(cls, log: Log, switch: tuple[int, int], options: Options) -> Self:
         study = OneShotStudy.of(log, options)
         actions = np.r_[switch, np.setdiff1d(log.actions, switch)].astype(np.int32)
+        menu = Menu(actions, np.zeros(len(actions)), np.inf)
         return cls(
-            log,
-            study,
-            _Switch(Menu(actions, np.zeros(len(actions)), np.inf), study.logging, options.portable()),
+            log, study, _Switch(menu, Familiarity.of(study.fit, study.logging, menu), options.portable())
         )
 
     @cached_property
