@@ -130,3 +130,10 @@ def test_effects_where_each_part_shows_one_action():
     effects = ko.effects(switched_by_day(30, lambda day: day % 2))
     assert effects.direct.value == pytest.approx(1, abs=0.15)
     assert not effects.notes
+
+
+def test_each_group_for_fitted_q_sees_both_actions():
+    log = switched_by_day(32, lambda day: day // 8 % 2, unit="zone", time="hour")
+    result = ko.evaluate(log, {"on": "1", "off": "0"})
+    assert "4 groups of episodes" in result.notes[-1]
+    assert result.contrast("on", "off").value == pytest.approx(2, abs=0.3)

@@ -69,6 +69,11 @@ class Catalogue:
         part = (self.rows[order].cumsum() - self.rows[order]) // part_rows
         return [np.sort(episodes) for episodes in np.split(order, np.flatnonzero(np.diff(part)) + 1)]
 
+    def groups(self, part_rows: int, count: int) -> list[np.ndarray]:
+        """At most `count` sets of parts, dealt so that each spans the range of treatment."""
+        parts = sorted(self.parts(part_rows), key=lambda episodes: self.treatment[episodes].mean())
+        return [np.sort(np.concatenate(parts[first::count])) for first in range(min(count, len(parts)))]
+
     def sample(self, part_rows: int) -> np.ndarray:
         """Episodes across the range of treatment, with one of the shortest and one of the longest."""
         count = max(SAMPLED_EPISODES, int(np.ceil(SAMPLED_PARTS * part_rows / self.rows.mean())))

@@ -33,8 +33,8 @@ def find_in_groups(estimator: Estimator, log: Log, options: Options) -> Findings
     if log.store is None and (len(log) <= rows or not is_large(log)):
         return estimator(log, options)
     source: Episodes = log.store or InMemory(log)
-    total = source.catalogue.rows.sum()
-    loaders = list(map(source.loader, source.catalogue.parts(int(total / np.ceil(total / rows)) + 1)))
+    count = int(np.ceil(source.catalogue.rows.sum() / rows))
+    loaders = list(map(source.loader, source.catalogue.groups(log.part_rows, count)))
     groups = []
     for group in run_all(partial(_run, estimator, options.portable()), loaders, options.scheduler):
         groups.append(group)
