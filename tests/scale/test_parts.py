@@ -5,6 +5,7 @@ import pytest
 
 import knockon as ko
 from knockon.data.parts import sample_of
+from knockon.estimators import rollouts
 
 
 def agree(parted, whole):
@@ -137,3 +138,9 @@ def test_each_group_for_fitted_q_sees_both_actions():
     result = ko.evaluate(log, {"on": "1", "off": "0"})
     assert "4 groups of episodes" in result.notes[-1]
     assert result.contrast("on", "off").value == pytest.approx(2, abs=0.3)
+
+
+def test_the_rollout_that_all_fits_share_is_a_scored_one(over_time, monkeypatch):
+    monkeypatch.setattr(rollouts, "SHARED_ROWS", 1)
+    keen = over_time.evaluate(over_time.log(score_where="episode::INT < 12"))["keen"]
+    assert keen.value == pytest.approx(over_time.world.truth()["keen"], abs=3 * keen.std_error)

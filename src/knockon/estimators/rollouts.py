@@ -73,11 +73,15 @@ class Model:
         log, scripts, replay = section.log, self.scripts(section), self.replay(section)
         weight = _weight(log)
         by_frame = np.bincount(log.frame, weight)
-        present = (by_frame[scripts.frames] * scripts.counts).sum(axis=0)
+        counted = by_frame[scripts.frames] * scripts.counts
+        present = counted.sum(axis=0)
         returns = {name: Returns(weight, scripts.weights, present) for name in policies}
         order = self.options.rng("rollouts").permutation(len(scripts))
         rows_each = len(log) / len(by_frame) * len(scripts.weights)
-        few, others = np.split(order, [(int(SHARED_ROWS / rows_each) + 1) * shared])
+        count, first_scored = (int(SHARED_ROWS / rows_each) + 1) * shared, counted[order].any(axis=1).argmax()
+        if shared and first_scored >= count:
+            order = np.roll(order, -first_scored)
+        few, others = np.split(order, [count])
         seeds = self.options.rng("draws" + section.name).integers(2**62, size=len(FITS) + 1).tolist()
         fold = (others + section.part.episodes[0]) % FOLDS
 
