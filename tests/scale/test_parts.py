@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import knockon as ko
+from knockon.data.parts import sample_of
+from knockon.estimators import rollouts
 
 
 def agree(parted, whole):
@@ -104,3 +106,41 @@ def test_plan(one_shot):
     parted, whole = (ko.plan(one_shot.log(part_rows=rows), busy, precision=0.02) for rows in (500, 10**6))
     assert parted.have == 180
     assert parted.more == pytest.approx(whole.more, rel=0.5)
+
+
+def test_few_episodes_are_scored(one_shot):
+    log = one_shot.log(one_shot.frame, part_rows=500)
+    days = [day for day in log.episode_ids if day not in sample_of(log).episode_ids][:12]
+    log = one_shot.log(one_shot.frame, part_rows=500, score_where=f"day IN {tuple(days)}")
+    scored = one_shot.frame.outcome[one_shot.frame.day.astype(str).isin(days)]
+    assert one_shot.evaluate(log)["logged"].value == pytest.approx(scored.mean(), abs=0.02)
+
+
+def switched_by_day(days, on, **roles):
+    """Each day has 100 rows and one action, which adds 1 to the outcome."""
+    rng, day = np.random.default_rng(0), np.arange(days * 100) // 100
+    x, action = rng.normal(size=len(day)), on(day).astype(int)
+    table = {"day": day, "zone": np.arange(len(day)) % 100 // 2, "hour": np.arange(len(day)) % 2}
+    table |= {"x": x, "action": action, "outcome": action + x + rng.normal(size=len(day))}
+    return ko.Log.from_table(
+        table, episode="day", action="action", outcome="outcome", covariates="x", part_rows=100, **roles
+    )
+
+
+def test_effects_where_each_part_shows_one_action():
+    effects = ko.effects(switched_by_day(30, lambda day: day % 2))
+    assert effects.direct.value == pytest.approx(1, abs=0.15)
+    assert not effects.notes
+
+
+def test_each_group_for_fitted_q_sees_both_actions():
+    log = switched_by_day(32, lambda day: day // 8 % 2, unit="zone", time="hour")
+    result = ko.evaluate(log, {"on": "1", "off": "0"})
+    assert "4 groups of episodes" in result.notes[-1]
+    assert result.contrast("on", "off").value == pytest.approx(2, abs=0.3)
+
+
+def test_the_rollout_that_all_fits_share_is_a_scored_one(over_time, monkeypatch):
+    monkeypatch.setattr(rollouts, "SHARED_ROWS", 1)
+    keen = over_time.evaluate(over_time.log(score_where="episode::INT < 12"))["keen"]
+    assert keen.value == pytest.approx(over_time.world.truth()["keen"], abs=3 * keen.std_error)

@@ -74,6 +74,11 @@ def moments(frame):
         (lambda frame: frame.rename(columns={"day": 'The "Day"'}), {"episode": 'the "day"'}),
         (lambda frame: frame[(frame.day != 9) | (frame.zone < "010")], {}),
         (lambda frame: frame.assign(offer=np.where(frame.day % 3, "on", "off")), {}),
+        (lambda frame: frame.assign(kind=frame.index % 3), {"categorical": "kind"}),
+        (
+            lambda frame: frame[(frame.zone < "018") | (frame.hour < 2)],
+            {"graph": None, "directed": None, "part_rows": 100},
+        ),
     ],
 )
 def test_parts_hold_the_rows_of_the_whole(frame, tmp_path, change, options):
@@ -147,3 +152,33 @@ def test_a_log_that_episodes_do_not_split_is_read_whole(frame, tmp_path, change,
     log = read(tmp_path / "log.parquet", **options)
     assert log.store is None
     assert len(log) == len(frame)
+
+
+def test_each_episode_has_units_of_its_own_and_half_are_islands(frame, tmp_path):
+    frame["zone"] = frame.day.astype(str) + "-" + frame.zone
+    pairs = [(f"{day}-00{zone}", f"{day}-00{zone + 1}") for day in range(40) for zone in range(0, 10, 2)]
+    frame.to_parquet(tmp_path / "log.parquet")
+    stored, whole = read(tmp_path / "log.parquet", graph=pairs), read(frame, graph=pairs)
+    assert_same_rows(stored, whole)
+    assert stored.notes == whole.notes
+
+
+@pytest.mark.parametrize("speed", [0, 0.3])
+def test_nearest_neighbours_of_units_that_come_and_go(frame, tmp_path, speed):
+    zone = frame.zone.astype(int)
+    frame = frame.assign(east=zone % 5 + zone * (0.01 + speed * frame.hour), north=zone // 5 + zone**2 / 1000)
+    frame = frame[(frame.day > 20) | (zone % 3 > 0)]
+    frame.to_parquet(tmp_path / "log.parquet")
+    options = {"graph": None, "directed": None, "coords": "east,north", "nearest": 3, "part_rows": 130}
+    assert_same_rows(read(tmp_path / "log.parquet", **options), read(frame, **options))
+
+
+def test_users_who_seldom_return_and_keep_their_action_are_not_split_by_episode(frame, tmp_path):
+    rng = np.random.default_rng(0)
+    user = np.concatenate([rng.choice(800, 80, replace=False) for _ in range(40)])
+    options = {"graph": None, "directed": None, "time": None}
+    frame.assign(zone=user).to_parquet(tmp_path / "anew.parquet")
+    frame.assign(zone=user, offer=user % 2).to_parquet(tmp_path / "kept.parquet")
+    assert read(tmp_path / "anew.parquet", **options).store is not None
+    assert read(tmp_path / "kept.parquet", **options).assigned_by_unit
+    assert read(tmp_path / "anew.parquet", unit=None, **options).extent == (3200, 3200, 40)

@@ -44,6 +44,8 @@ class Survey(NamedTuple):
     keys: np.ndarray
     key_episode: np.ndarray
     unit_ids: np.ndarray
+    units: int
+    """An estimate, where they are too many to list."""
     reading: Reading
     """With the graph read, and the order of dates settled."""
     vocabulary: Vocabulary
@@ -56,8 +58,8 @@ def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> S
     cell = _cells(files, roles)
     key, unit = cell[_key(roles)], cell.get(roles.unit or "", "0")
     counts = db.sql(f"SELECT approx_count_distinct({key}), approx_count_distinct({unit}) FROM files")
-    many_keys, many_units = (count > MOST_LISTED for count in counts.fetchall()[0])
-    if many_keys or (many_units and reading.graph.graph is not None):
+    key_count, units = counts.fetchall()[0]
+    if key_count > MOST_LISTED or (units > MOST_LISTED and reading.graph.graph is not None):
         return None
 
     _thin(db, cell, roles, rows)
@@ -66,17 +68,18 @@ def survey(db: DuckDBPyConnection, path: Path, reading: Reading, rows: int) -> S
     )
     orders = (shown_order(thin[name]) for name in (roles.episode, roles.time) if name)
     roles = replace(roles, date_order=roles.date_order or next(filter(None, orders), None))
-    unit_ids = np.empty(0, object)
-    if roles.unit and not many_units:
-        db.sql(f"CREATE TABLE units AS SELECT DISTINCT {unit} FROM files")
-        units = parquet.table_of(db, "units", f"the distinct ids in {path}", "")
-        unit_ids = units.read([roles.unit], [roles.unit])[roles.unit].ids()[1]
-    reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids))
+    unit_ids, homes = np.empty(0, object), None
+    if roles.unit and units <= MOST_LISTED:
+        unit_ids, homes = _units(db, path, cell, roles.unit, roles.coords or roles.lonlat)
+    reading = replace(reading, roles=roles, graph=reading.graph.settled(roles, unit_ids, homes))
 
     catalogue, keys, key_episode = _catalogue(db, path, cell, roles)
     scattered = _scattered(db, key, keys, key_episode, catalogue.parts(reading.part_rows))
     scratch = _sorted_copy(path, cell, key) if scattered else None
-    return Survey(catalogue, keys, key_episode, unit_ids, reading, Vocabulary.of(thin, reading), scratch)
+    units = len(unit_ids) or (units if roles.unit or roles.time else rows)
+    return Survey(
+        catalogue, keys, key_episode, unit_ids, units, reading, Vocabulary.of(thin, reading), scratch
+    )
 
 
 def keep_episodes(db: DuckDBPyConnection, roles: Roles, keys: np.ndarray) -> None:
@@ -122,6 +125,23 @@ def _thin(db: DuckDBPyConnection, cell: dict[str, str], roles: Roles, rows: int)
     db.sql("CREATE TABLE thin AS FROM some_rows ORDER BY ALL")
 
 
+def _units(
+    db: DuckDBPyConnection, path: Path, cell: dict[str, str], unit: str, axes: tuple[str, ...]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Their ids, and their coordinates if they never move."""
+    columns = [cell[unit], *(f"min({cell[axis]}) AS {cell[axis]}" for axis in axes)]
+    still = " AND ".join(f"min({cell[axis]}) = max({cell[axis]})" for axis in axes) or "false"
+    db.sql(
+        f"CREATE TABLE units AS SELECT {', '.join(columns)}, {still} AS knockon_still FROM files GROUP BY 1"
+    )
+    units = parquet.table_of(db, "units", f"the distinct ids in {path}", "")
+    table = units.read([unit, *axes, "knockon_still"], [unit])
+    codes, ids = table[unit].ids()
+    if len(ids) < len(codes) or not (table["knockon_still"].numbers() == 1).all():
+        return ids, None
+    return ids, np.column_stack([table[axis].numbers() for axis in axes])[np.argsort(codes)]
+
+
 def _catalogue(
     db: DuckDBPyConnection, path: Path, cell: dict[str, str], roles: Roles
 ) -> tuple[Catalogue, np.ndarray, np.ndarray]:
@@ -129,16 +149,21 @@ def _catalogue(
     steps = f"count(DISTINCT {cell[roles.time]})" if roles.time else "1"
     db.sql(
         f"CREATE TABLE keys AS SELECT {cell[name]} AS key, count(*) AS size, {steps} AS steps, "
-        f"sum(hash({action}) % 1024)::DOUBLE AS treatment FROM files GROUP BY 1 ORDER BY 1"
+        f"sum(hash({action}) % 1024)::DOUBLE AS treatment, count({cell[roles.outcome]}) AS outcomes "
+        "FROM files GROUP BY 1 ORDER BY 1"
     )
     column = parquet.table_of(db, "keys", f"the distinct values in {path}", "").read(["key"], ["key"])["key"]
     cut = replace(roles, time=None) if roles.episode else roles
     line = read_timeline({name: replace(column, name=name)}, cut, len(column))
-    found = db.sql("SELECT key::VARCHAR AS key, size, steps, treatment FROM keys").fetchnumpy()
-    rows, treatment = (np.bincount(line.episode, found[field]) for field in ("size", "treatment"))
+    found = db.sql("SELECT key::VARCHAR AS key, size, steps, treatment, outcomes FROM keys").fetchnumpy()
+    rows, treatment, outcomes = (
+        np.bincount(line.episode, found[field]) for field in ("size", "treatment", "outcomes")
+    )
     place, steps_each = np.unique(line.episode, return_index=True)[1], np.zeros(len(rows), int)
     np.maximum.at(steps_each, line.episode, line.step + found["steps"])
-    catalogue = Catalogue(line.episode_ids, rows.astype(int), steps_each, treatment / rows, place)
+    catalogue = Catalogue(
+        line.episode_ids, rows.astype(int), steps_each, treatment / rows, outcomes > 0, place
+    )
     return catalogue, np.asarray(found["key"]), line.episode
 
 
