@@ -182,3 +182,9 @@ def test_users_who_seldom_return_and_keep_their_action_are_not_split_by_episode(
     assert read(tmp_path / "anew.parquet", **options).store is not None
     assert read(tmp_path / "kept.parquet", **options).assigned_by_unit
     assert read(tmp_path / "anew.parquet", unit=None, **options).extent == (3200, 3200, 40)
+
+
+def test_a_function_that_looks_across_rows_is_refused(frame):
+    with pytest.raises(ko.InputError, match="fewer rows"):
+        ko.check(read(frame, treated="on"), {"top": lambda x: x > x.mean()})
+    assert ko.check(read(frame, treated="on"), {"half": lambda x: {"on": 0.5, "off": 0.5}})

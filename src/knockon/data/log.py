@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from knockon.data.store import Store
 
 PART_ROWS = 250_000
+MANY_EPISODES = 10
+"""Enough for episodes to be the blocks, and for a log to be split by them."""
 FEWEST_OUTCOMES = 10
 """That a fit needs."""
 LASTING = 0.9

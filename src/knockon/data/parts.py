@@ -8,10 +8,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from knockon.data.codes import combine, renumber
-from knockon.data.log import Log
+from knockon.data.log import MANY_EPISODES, Log
 
-FEWEST_EPISODES = 10
-"""A log with fewer is never split."""
 SAMPLED_EPISODES, SAMPLED_PARTS = 5, 2
 """A sample has at least this many episodes with outcomes, and this many parts' worth of rows."""
 
@@ -171,7 +169,7 @@ class Split:
     def of(cls, log: Log) -> Self:
         if not is_large(log):
             return cls.whole(log)
-        source: Episodes = log.store or InMemory(log)
+        source = episodes_in(log)
         catalogue, sampled = source.catalogue, source.catalogue.sample(log.part_rows)
         sample = Part(log, sampled, log.store.numbers(log)) if log.store else source.loader(sampled)()
         return cls(
@@ -183,12 +181,16 @@ class Split:
         )
 
 
+def episodes_in(log: Log) -> Episodes:
+    return log.store or InMemory(log)
+
+
 def is_large(log: Log) -> bool:
     """Whether the log is worth splitting, and has episodes to split by."""
     if log.store is not None or len(log) <= SAMPLED_PARTS * log.part_rows:
         return log.store is not None
     useful = int(np.count_nonzero(np.bincount(log.episode, log.known)))
-    return useful >= FEWEST_EPISODES and not log.assigned_by_unit
+    return useful >= MANY_EPISODES and not log.assigned_by_unit
 
 
 def sample_of(log: Log) -> Log:

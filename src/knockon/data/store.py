@@ -13,9 +13,9 @@ import numpy as np
 from knockon.data import limits, parquet
 from knockon.data.assemble import assemble
 from knockon.data.codes import examples
-from knockon.data.log import Log
+from knockon.data.log import MANY_EPISODES, Log
 from knockon.data.matching import match_ids
-from knockon.data.parts import FEWEST_EPISODES, Catalogue, Part
+from knockon.data.parts import Catalogue, Part
 from knockon.data.screening import review
 from knockon.data.survey import Scratch, Survey, keep_episodes, survey
 from knockon.data.table import Table
@@ -34,12 +34,12 @@ def stored_log(path: Path, reading: Reading) -> Log | None:
         rows = parquet.count_rows(db)
         limits.require(rows, limits.STORED_ROWS, f"rows in {path}", "Use fewer episodes.")
         found = survey(db, path, reading, rows) if rows > PARTS_IN_MEMORY * reading.part_rows else None
-    if found is None or len(found.catalogue.ids) < FEWEST_EPISODES:
+    if found is None or len(found.catalogue.ids) < MANY_EPISODES:
         return None
     store = Store.of(path, found)
     log = store.log()
     useful = np.bincount(log.episode, log.known) > 0
-    enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= FEWEST_EPISODES
+    enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= MANY_EPISODES
     return review(log) if enough and not _assigned_by_unit(log) else None
 
 

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from knockon.data.horizon import Horizon
-from knockon.data.log import Log
-from knockon.inference.blocks import MANY_EPISODES
+from knockon.data.log import MANY_EPISODES, Log
 
 SHORTEST_STRETCH = 24
 LONGEST_RUN_UP = 600

@@ -13,15 +13,14 @@ import numpy as np
 from knockon.data.log import Log
 from knockon.data.parts import Cells, Part, Split
 from knockon.estimators.design import Design, lasting_units
-from knockon.inference.blocks import FOLDS, Blocks
+from knockon.estimators.excerpt import Excerpt
+from knockon.inference.blocks import Blocks
 from knockon.options import Options
 from knockon.workers import run_all
 
 Answer = TypeVar("Answer")
 Record = TypeVar("Record", bound=tuple)
 EXCERPT_ROWS, EXCERPT_EDGES = 1_000_000, 8_000_000
-RUN = 1024
-"""Rows that enter the excerpt side by side, so that they share neighbours."""
 
 
 class Problem(NamedTuple):
@@ -66,21 +65,14 @@ class Section:
         """What is kept of a number for each row: all of them for a whole log, else their sums by cell."""
         return np.bincount(self._cell, values) if self.name else values
 
+    def as_excerpt(self) -> Excerpt:
+        return Excerpt(self.design, self.targets, self.log.actions, self.part.episodes[self.log.episode])
+
     def once(self, key: Any, make: Callable[[], Answer]) -> Answer:
         """A whole log is visited by several steps, which need not repeat this."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
-
-
-class Excerpt(NamedTuple):
-    """What the networks are trained on: some rows of every episode, each with all that it hears."""
-
-    design: Design
-    targets: np.ndarray
-    actions: np.ndarray
-    """Not encoded."""
-    episode: np.ndarray
 
 
 class Census(NamedTuple):
@@ -130,7 +122,7 @@ class Sections:
             rows,
             lasting_units(len(split.unit_ids), rows),
             float(log.weight[log.known].mean()) if log.known.any() else 1.0,
-            np.arange(split.episodes) % FOLDS,
+            np.zeros(split.episodes, np.int8),
         )
         sample = lay_out(split.sample)
         wanted = min(EXCERPT_ROWS, EXCERPT_EDGES * len(log) / max(sample.design.neighbours.members.nnz, 1))
@@ -139,8 +131,8 @@ class Sections:
             *_each(split, lay_out, partial(_survey, share, quiet), options, "Sampling neighbourhoods"),
             strict=True,
         )
-        excerpt = _dealt([each for each in excerpts if each is not None], rng)
-        lay_out.fold[excerpt.episode] = excerpt.design.fold
+        excerpt = Excerpt.joined([each for each in excerpts if each is not None], rng)
+        lay_out = replace(lay_out, fold=excerpt.folds(split.episodes))
         sample = replace(
             sample, design=replace(sample.design, fold=lay_out.folds(split.sample)), name=" sample"
         )
@@ -159,7 +151,7 @@ class Sections:
 
     @classmethod
     def whole(cls, section: Section, blocks: Blocks, options: Options) -> Self:
-        excerpt = Excerpt(section.design, section.targets, section.log.actions, section.log.episode)
+        excerpt = section.as_excerpt()
         return cls(
             Split.whole(section.log),
             section,
@@ -219,7 +211,7 @@ class _LayOut:
         return Section(part, design, targets, self.rows, f" from episode {part.episodes[0]}")
 
     def folds(self, part: Part) -> np.ndarray:
-        return self.fold.astype(np.int8)[part.episodes][part.log.episode]
+        return self.fold[part.episodes][part.log.episode]
 
 
 def _each(
@@ -249,18 +241,5 @@ def _survey(
     share: float, options: Options, section: Section
 ) -> tuple[Excerpt | None, Census, np.ndarray, Cells]:
     """This share of the section's rows, its totals, and its cells."""
-    log, order, episode = section.log, section.design.order, section.part.episodes[section.log.episode]
-    runs = options.rng("excerpt" + section.name).random(len(order) // RUN + 1) < share
-    excerpt = None
-    if len(rows := order[np.repeat(runs, RUN)[: len(order)]]):
-        nodes, design = section.design.around(rows)
-        excerpt = Excerpt(design, section.targets[nodes], log.actions[nodes], episode[nodes])
+    excerpt = section.as_excerpt().thinned(share, options.rng("excerpt" + section.name))
     return excerpt, Census.of(section), section.design.unit_weights, section.part.cells()
-
-
-def _dealt(excerpts: list[Excerpt], rng: np.random.Generator) -> Excerpt:
-    """As one, with its episodes dealt into folds."""
-    designs, *arrays = zip(*excerpts, strict=True)
-    design, (targets, actions, episode) = Design.joined(designs), map(np.concatenate, arrays)
-    fold, check = Blocks("episodes", episode).folds(rng, (design.weight > 0) & np.isfinite(targets[:, 0]))
-    return Excerpt(replace(design, fold=fold, check=check), targets, actions, episode)

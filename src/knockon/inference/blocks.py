@@ -9,11 +9,10 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from knockon.data.codes import factorise
-from knockon.data.log import Log
+from knockon.data.log import MANY_EPISODES, Log
 from knockon.data.parts import Cells
 
 FOLDS = 5
-MANY_EPISODES = 10
 FEWEST_BLOCKS = 5
 STRETCHES = 30
 MOST_PAIRS = 30_000_000

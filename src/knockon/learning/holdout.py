@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.log import FEWEST_OUTCOMES, Log
+from knockon.data.log import FEWEST_OUTCOMES, MANY_EPISODES, Log
 from knockon.data.parts import episodes_of
 from knockon.errors import InputError
-from knockon.inference.blocks import MANY_EPISODES, Blocks
+from knockon.inference.blocks import Blocks
 
 _NOUNS = {"episodes": "episodes", "stretches": "stretches of time", "units": "blocks of units"}
 

@@ -3,6 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,17 @@ class Function:
         if isinstance(answer, dict):
             return self.choices.mixed(answer, rows)
         return self.choices.fixed(answer, rows)
+
+    def require_row_by_row(self, rows: Rows) -> None:
+        """A function that looked across rows would mean something else in each part of a large log."""
+        rows, some = replace(rows, neighbours=None), np.arange(len(rows) // 2)
+        whole, half = (self.decide(each).draw(np.random.default_rng(0)) for each in (rows, rows.take(some)))
+        if not np.allclose(whole[some], half):
+            raise InputError(
+                f"{self.choices.rule} gives a row another action when it is shown fewer rows, and a large log "
+                "is shown part by part. Write a threshold such as x.mean() as a number, and return "
+                "probabilities in place of random draws."
+            )
 
     def _call(self, columns: Mapping[str, np.ndarray], n: int) -> np.ndarray | dict[Any, np.ndarray]:
         try:

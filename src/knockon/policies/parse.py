@@ -5,6 +5,7 @@ from numbers import Real
 
 from knockon.data.expression import Expression, quoted, split_call
 from knockon.data.log import Log
+from knockon.data.parts import is_large
 from knockon.errors import InputError
 from knockon.policies.choices import Choices
 from knockon.policies.functions import Function
@@ -40,7 +41,10 @@ def as_policy(rule: Rule, log: Log, treated: object = None) -> Policy:
         return _from_text(str(rule), log, treated)
     if callable(rule):
         name = f"The function `{getattr(rule, '__name__', type(rule).__name__)}`"
-        return Function(rule, Choices(name, log.space, treated), log.rows)
+        function = Function(rule, Choices(name, log.space, treated), log.rows)
+        if is_large(log):
+            function.require_row_by_row(log.rows)
+        return function
     raise InputError(f"A rule is text, a function or a policy, not {type(rule).__name__}.")
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from knockon.data.actions import Label
 from knockon.data.history import starting_rows
 from knockon.data.horizon import Horizon
-from knockon.data.log import Log
+from knockon.data.log import MANY_EPISODES, Log
 from knockon.data.parts import episodes_of
 from knockon.errors import InputError
-from knockon.inference.blocks import MANY_EPISODES, Blocks
+from knockon.inference.blocks import Blocks
 from knockon.inference.curve import Curve
 from knockon.inference.rates import Powers, from_rough_to_smooth
 from knockon.inference.support import Status

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.data.log import Log
-from knockon.data.parts import Cells, Episodes, InMemory, Part, is_large
+from knockon.data.parts import Cells, Part, episodes_in, is_large
 from knockon.inference.blocks import Blocks
 from knockon.inference.scores import Scores
 from knockon.inference.support import worst
@@ -32,7 +32,7 @@ def find_in_groups(estimator: Estimator, log: Log, options: Options) -> Findings
     rows = PARTS_IN_A_GROUP * log.part_rows
     if log.store is None and (len(log) <= rows or not is_large(log)):
         return estimator(log, options)
-    source: Episodes = log.store or InMemory(log)
+    source = episodes_in(log)
     count = int(np.ceil(source.catalogue.rows.sum() / rows))
     loaders = list(map(source.loader, source.catalogue.groups(log.part_rows, count)))
     groups = []

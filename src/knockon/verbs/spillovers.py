@@ -27,7 +27,7 @@ from knockon.results import LOGGED, Estimate
 from knockon.verbs.effects import SHARES, comparing, widest
 from knockon.verbs.findings import Finding, Findings
 from knockon.verbs.one_shot import OneShotStudy
-from knockon.verbs.wording import caveats_of, estimand
+from knockon.verbs.wording import caveats_of, estimand, sample_note
 
 Case = tuple[str, float | None]
 """Own action (untreated, treated or overall), and the neighbours' share treated (None: as logged)."""
@@ -154,7 +154,10 @@ class Spillovers:
             shares,
             tuple(map(point, SHARES)),
             self._by_unit() if log.roles.unit else {},
-            log.notes + caveats_of(log, options) + _notes(reach),
+            log.notes
+            + caveats_of(log, options)
+            + _notes(reach)
+            + sample_note(log, "Each unit's effects come"),
             self.findings.diagnostics,
         )
 

@@ -16,7 +16,7 @@ from knockon.policies import Policy
 from knockon.results import LOGGED, Result
 from knockon.verbs.dispatch import find
 from knockon.verbs.findings import Findings
-from knockon.verbs.wording import caveats_of, estimand
+from knockon.verbs.wording import caveats_of, estimand, sample_note
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,8 @@ class Trial:
             by_step={name: values for name, values in findings.by_step.items() if name in shown},
         )
         notes = log.notes + caveats_of(self.split.original, self.options) + self._restart_note()
+        if self.split.seen.store is not None or self.view.graph is not None:
+            notes += sample_note(self.split.seen, "The search for the policy worked")
         return findings.result(estimand(log, self.horizon, findings), notes, self.options)
 
     def _restart_note(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
+from knockon.data.parts import is_large
 from knockon.inference.blocks import FEWEST_BLOCKS
 from knockon.options import Options
 from knockon.verbs.findings import Findings
@@ -34,3 +35,7 @@ def caveats_of(log: Log, options: Options) -> tuple[str, ...]:
         ),
     }
     return tuple(caveat for caveat, applies in caveats.items() if applies)
+
+
+def sample_note(log: Log, subject: str) -> tuple[str, ...]:
+    return (f"{subject} from a sample of the episodes, since the log is large.",) * is_large(log)
