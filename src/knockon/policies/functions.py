@@ -39,8 +39,8 @@ class Function:
         whole, half = (self.decide(each).draw(np.random.default_rng(0)) for each in (rows, rows.take(some)))
         if not np.allclose(whole[some], half):
             raise InputError(
-                f"{self.choices.rule} gives a row another action when it is shown fewer rows, and a large log "
-                "is shown part by part. Write a threshold such as x.mean() as a number, and return "
+                f"{self.choices.rule} gives a row another action when it is shown fewer rows, and a large "
+                "log is shown part by part. Write a threshold such as x.mean() as a number, and return "
                 "probabilities in place of random draws."
             )
 
