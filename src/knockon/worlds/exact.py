@@ -44,20 +44,26 @@ class Table:
         return rng.choice(len(self.first), shape, p=self.first)
 
 
+RIGHTWARD = np.array([0.2, 0.8])
+
+
+def chain_table(states: int, discount: float) -> Table:
+    left, right = np.eye(states, k=-1)[:, None], np.eye(states, k=1)[:, None]
+    rewards = np.tile([0.0, -0.1], (states, 1))
+    rewards[0] += 3 * (1 - RIGHTWARD)
+    rewards[-1] += 5 * RIGHTWARD
+    moves = (1 - RIGHTWARD[:, None]) * left + RIGHTWARD[:, None] * right
+    return Table(moves, rewards, np.full(states, 1 / states), discount)
+
+
 def chain(states: int = 6, episodes: int = 400, steps: int = 30, discount: float = 0.9) -> SequentialWorld:
     if states > MOST_STATES:
         raise InputError(f"states is {states}, but the exact answer is found for at most {MOST_STATES}.")
-    position = np.arange(states)
-    rightward = np.array([0.2, 0.8])[:, None]
-    left, right = np.eye(states, k=-1)[:, None], np.eye(states, k=1)[:, None]
-    rewards = np.tile([0.0, -0.1], (states, 1))
-    rewards[0] += 3 * (1 - rightward[:, 0])
-    rewards[-1] += 5 * rightward[:, 0]
-    table = Table((1 - rightward) * left + rightward * right, rewards, np.full(states, 1 / states), discount)
+    position, table = np.arange(states), chain_table(states, discount)
     logging = np.where(position % 2, 0.6, 0.35)
 
     def advance(rng: Rng, state: Columns, a: np.ndarray, step: int) -> tuple[np.ndarray, Columns]:
-        moved = state["position"] + 2 * flip(rng, rightward[a, 0]) - 1
+        moved = state["position"] + 2 * flip(rng, RIGHTWARD[a]) - 1
         outcome = 3 * (moved < 0) + 5 * (moved == states) - 0.1 * a
         return outcome, {"position": moved.clip(0, states - 1), "_ended": (moved < 0) | (moved == states)}
 
