@@ -2,7 +2,6 @@
 
 from functools import cache
 from itertools import product
-from unittest.mock import patch
 
 import common
 import numpy as np
@@ -10,8 +9,8 @@ from scipy.linalg import solve
 
 from knockon.data.horizon import Horizon
 from knockon.estimators.timeline import Timeline
-from knockon.learning import q_policy
 from knockon.learning.greedy import q_values
+from knockon.learning.q_policy import learn_q
 from knockon.learning.settings import QSettings
 from knockon.verbs.options import Options
 from knockon.worlds.exact import CELLS, spiky_table
@@ -43,8 +42,9 @@ def shortfall(seed, rows, horizon, **settings):
 def learned_q(seed, rows, horizon, **settings):
     """Cells × actions: what Algorithm 1 learns on the spiky world, with no pessimism."""
     log, span = spiky_log(seed, rows), Horizon(1 - 1 / horizon, None)
-    with patch.object(q_policy, "ROUNDS", (ROUNDS_PER_HORIZON * horizon,) * 2):
-        q = q_policy.learn_q(log, span, Options(seed=seed), QSettings(pessimism=0, **settings)).q
+    q = learn_q(
+        log, span, Options(seed=seed), QSettings(pessimism=0, **settings), ROUNDS_PER_HORIZON * horizon
+    ).q
     states = log.encoder.encode({"x": CELLS})
     actions = [log.space.encode(log.space.parse(np.full(len(CELLS), action))) for action in (0, 1)]
     scaled = np.asarray(q_values(q, states, np.stack(actions))).T

@@ -82,6 +82,13 @@ def test_pessimism_stays_near_what_was_tried_in_each_state():
     assert act(learn(log, pessimism=0), log, x=[0])[0, 0] > 2
 
 
+def test_the_end_of_an_evenly_tried_range_is_not_doubted():
+    rng = np.random.default_rng(0)
+    x, a = rng.uniform(-1, 1, (2, 3000))
+    log = bandit(x, rng.normal(0.1 * a + x, 0.02), a=a)
+    assert act(learn(log, pessimism=3), log, x=[-0.5, 0, 0.5]).min() > 0.97
+
+
 @pytest.mark.parametrize(
     ("horizon", "step", "best"), [(3, 0, 1), (3, 2, 0), (8, 3, 1), (8, 7, 0), (None, 50, 1)]
 )

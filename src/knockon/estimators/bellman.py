@@ -11,6 +11,9 @@ from knockon.nets.deepset import Params
 from knockon.nets.sparsity import Limit
 from knockon.nets.training import Descent, descend
 
+SUMMIT = 0.3
+"""The reach of `focus` below the highest Q, in spreads of Q."""
+
 
 class Steps(NamedTuple):
     """Transitions, each field batches × rows."""
@@ -36,6 +39,8 @@ class Schedule(NamedTuple):
     """With `least`: the range that the rewards allow the value of a state."""
     split: bool = False
     """Whether each round has batches of its own."""
+    focus: float = 0.0
+    """The extra weight on each batch's rows of highest Q, relative to that of the whole batch."""
 
 
 BackUp = Callable[[Params, jax.Array, Any, jax.Array], tuple[jax.Array, Any]]
@@ -79,7 +84,9 @@ def iterate(
             batch = batch_at(step)
             onward = jnp.clip(values.ravel()[steps.successor[batch]], schedule.least, schedule.most)
             target = steps.reward[batch] + steps.discount[batch] * onward
-            return jnp.mean(steps.weight[batch] * (predict(within(params, kept), batch) - target) ** 2)
+            predicted = predict(within(params, kept), batch)
+            weight = steps.weight[batch] * (1 + schedule.focus * _summit(predicted))
+            return jnp.mean(weight * (predicted - target) ** 2)
 
         state = descend(state, loss, (index * length, (index + 1) * length), rate, schedule.decay)
         if limit is not None:
@@ -91,3 +98,9 @@ def iterate(
 
     start = (Descent.start(params), jax.tree.map(jnp.ones_like, params), jnp.zeros_like(steps.reward), notes)
     return jax.lax.fori_loop(0, schedule.rounds, one_round, start)[0].average
+
+
+def _summit(predicted: jax.Array) -> jax.Array:
+    """Weights with a mean of 1. They read no target, so the fit is still of the mean."""
+    q = jax.lax.stop_gradient(predicted)
+    return q.shape[-1] * jax.nn.softmax(q / (SUMMIT * q.std() + 1e-6))

@@ -71,9 +71,9 @@ def q_values(q: Params, states: jax.Array, actions: jax.Array) -> jax.Array:
     return values
 
 
-def cautious(q: Params, states: jax.Array, doubts: Doubts, discrete: bool) -> Score:
+def cautious(value: Score, doubts: Doubts, discrete: bool) -> Score:
     usual, likeliest, error = doubts
-    return lambda actions: q_values(q, states, actions) - error * doubt(usual, likeliest, actions, discrete)
+    return lambda actions: value(actions) - error * doubt(usual, likeliest, actions, discrete)
 
 
 def best_of(score: Score, candidates: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -4,8 +4,6 @@ For labels, a network gives the log odds of each against the commonest. For numb
 normals, since a log that pushes hard either way has never tried the middle.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,6 +20,8 @@ SLACK = 0.7
 MODES = 3
 NARROWEST = 0.1
 """The least spread of a mode, as a share of the number's spread over all states."""
+MIRRORED = 0.15
+"""Numbers within this share of the logged range from one of its ends are also counted beyond that end."""
 
 
 def blank_habit(states: int, space: ActionSpace, rng: np.random.Generator) -> Params:
@@ -29,7 +29,7 @@ def blank_habit(states: int, space: ActionSpace, rng: np.random.Generator) -> Pa
     return deepset.initialise_one(Shape(states, 0, outputs, width=WIDTH), rng, start=1.0)
 
 
-@partial(jax.jit, static_argnames="discrete")
+@jax.jit
 def fit_habit(
     params: Params,
     familiar: Params,
@@ -37,7 +37,7 @@ def fit_habit(
     count: int,
     steps: int,
     decay: float,
-    discrete: bool,
+    box: np.ndarray | None,
 ) -> Params:
     """By maximum likelihood, on `count` batches of states, encoded actions and weights.
 
@@ -48,13 +48,24 @@ def fit_habit(
     weight = weight * rarity / jnp.average(rarity, weights=weight)
 
     def loss(params: Params, step: jax.Array) -> jax.Array:
-        usual = deepset.plain(params, states[step % count])
-        return -jnp.mean(weight[step % count] * _log_chance(usual, actions[step % count], discrete))
+        usual, taken = deepset.plain(params, states[step % count]), actions[step % count]
+        fit = _log_chance(usual, taken, box is None)
+        if box is not None:
+            image, near = _mirrored(taken, box)
+            fit += near * _log_chance(usual, image, False)
+        return -jnp.mean(weight[step % count] * fit)
 
     def rate(step: jax.Array) -> jax.Array:
         return RATE * (1 + jnp.cos(jnp.pi * step / steps)) / 2
 
     return descend(Descent.start(params), loss, (0, steps), rate, decay).params
+
+
+def _mirrored(actions: jax.Array, box: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """Mirror images, and which rows have one. Without them the ends of a range would look little tried."""
+    wall = jnp.where(2 * actions > box[0] + box[1], box[1], box[0])
+    near = jnp.abs(actions - wall) < MIRRORED * (box[1] - box[0])
+    return jnp.where(near, 2 * wall - actions, actions), near.any(axis=-1)
 
 
 def modes(usual: jax.Array) -> jax.Array:

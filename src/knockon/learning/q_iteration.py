@@ -103,7 +103,11 @@ def improve(
     schedule: Schedule,
     limit: Limit | None,
 ) -> Params:
-    """For numbers, each state's best action so far is kept between rounds, so a little search goes far."""
+    """`q` stacks one or more networks. They share their targets, which believe the least of them.
+
+    For numbers, each state's best action so far is kept between rounds, so a little search goes far.
+    """
+    each_q = jax.vmap(q_values, (0, None, None))
     box, next_states, steps = choices.box, experience.next_states, experience.steps
     doubts = jax.lax.map(lambda states: caution.at(states, box is None), next_states)
     # Only states stranger than the usual are charged for, or ending an episode would look like a gain.
@@ -111,12 +115,13 @@ def improve(
     steps = steps._replace(reward=steps.reward - STRAYING * steps.discount * strangeness)
 
     def predict(q: Params, batch: jax.Array) -> jax.Array:
-        return q_values(q, experience.states[batch], experience.actions[batch])
+        return each_q(q, experience.states[batch], experience.actions[batch])
 
     def maximum(
         q: Params, batch: jax.Array, best: jax.Array, turn: jax.Array
     ) -> tuple[jax.Array, jax.Array | None]:
-        score = cautious(q, next_states[batch], Doubts(*(field[batch] for field in doubts)), box is None)
+        states, here = next_states[batch], Doubts(*(field[batch] for field in doubts))
+        score = cautious(lambda actions: each_q(q, states, actions).min(axis=0), here, box is None)
         if box is None:
             return score(choices.for_rows(next_states.shape[1])).max(axis=0), None
         fresh = choices.candidates[(turn + jnp.arange(len(best))) % len(choices.candidates)]

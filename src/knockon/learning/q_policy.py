@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import jax
@@ -16,7 +16,7 @@ from knockon.errors import InputError
 from knockon.estimators.bellman import Schedule
 from knockon.estimators.timeline import Timeline
 from knockon.learning.choosers import Scene
-from knockon.learning.greedy import Caution, Choices, best_of, cautious, uphill
+from knockon.learning.greedy import Caution, Choices, best_of, cautious, q_values, uphill
 from knockon.learning.habit import blank_habit, fit_habit, modes
 from knockon.learning.novelty import fit_novelty
 from knockon.learning.q_iteration import BATCH, Experience, Outlook, improve, with_step
@@ -39,6 +39,8 @@ STEP_RANGE = (1000, 20_000)
 DECAY = 14_000
 """Weight decay, times the rows and the horizon."""
 HABIT_DECAY = 1200
+FOCUS = 2.0
+"""A good policy dwells where Q is highest, and there a small tilt in Q is enough to move a number."""
 REFINEMENTS = 12
 CHUNK = 256
 
@@ -99,7 +101,7 @@ def _choose(q: Params, caution: Caution, choices: Choices, states: jax.Array) ->
         caution.at(states, choices.box is None),
         choices.for_rows(len(states)),
     )
-    score = cautious(q, states, doubts, box is None)
+    score = cautious(partial(q_values, q, states), doubts, box is None)
     if box is None:
         return score(candidates).argmax(axis=0)
 
@@ -111,35 +113,51 @@ def _choose(q: Params, caution: Caution, choices: Choices, states: jax.Array) ->
     return jax.lax.fori_loop(0, REFINEMENTS, refine, best)
 
 
-def learn_q(log: Log, horizon: Horizon, options: Options, settings: QSettings) -> QChooser:
+def learn_q(
+    log: Log, horizon: Horizon, options: Options, settings: QSettings, rounds: int | None = None
+) -> QChooser:
+    """`rounds` is the paper's K, which otherwise follows from the horizon."""
     options.say(f"Learning Q from {len(log):,} rows")
-    rng, space = options.rng("learn"), log.space
+    rng, space, choices = options.rng("learn"), log.space, Choices.of(log.space)
     timeline = Timeline.of(log, horizon)
     outlook, rows = Outlook.of(timeline), int(np.count_nonzero(timeline.earns))
-    rounds = int(np.clip(3 * outlook.span, *ROUNDS))
+    rounds = rounds or int(np.clip(3 * outlook.span, *ROUNDS))
     batch = int(np.clip(rows // rounds, 1, BATCH)) if settings.split_data else BATCH
     experience, count = Experience.of(log, timeline, outlook, batch, rng)
     width = experience.states.shape[-1]
-    shape, limit = _network_class(Shape(width + space.width, 0, width=WIDTH), rows, settings)
+    # A maximum over numbers finds every bump in Q, and the rounds pile those errors up.
+    steering = not space.discrete and outlook.span > 1 and settings.pessimism > 0
+    shape = Shape(width + space.width, 0, width=WIDTH, depth=3 if steering else 2)
+    shape, limit = _network_class(shape, rows, settings)
     steps = int(np.clip(STEPS * rows**0.5, *STEP_RANGE))
 
     habit = blank_habit(width, space, rng)
     familiar = fit_novelty(np.concatenate(experience.states[:count])[:rows], rng)
     examples = (experience.states, experience.actions, experience.steps.weight)
-    habit = fit_habit(habit, familiar, examples, count, steps, min(1.0, HABIT_DECAY / rows), space.discrete)
+    habit = fit_habit(habit, familiar, examples, count, steps, min(1.0, HABIT_DECAY / rows), choices.box)
     caution = Caution(habit, familiar, float(settings.pessimism * CAUTION * (3 + outlook.span)))
 
-    q = deepset.initialise_one(shape, rng, START)
+    copies = 2 if steering and limit is None else 1
+    q = deepset.initialise(shape, copies, rng, START)
     if limit is None:
-        q["products"] = jnp.zeros((shape.own, shape.own))
+        q["products"] = jnp.zeros((copies, shape.own, shape.own))
     least, most = (timeline.limits / timeline.span * outlook.span**0.5).tolist()
     length = int(steps * min(outlook.span**0.5, 3) / rounds) + 1
     decay = min(1.0, DECAY / rows / outlook.span)
     schedule = Schedule(
-        count, rounds, length, RATE, decay, min(least, 0.0), max(most, 0.0), settings.split_data
+        count,
+        rounds,
+        length,
+        RATE,
+        decay,
+        min(least, 0.0),
+        max(most, 0.0),
+        settings.split_data,
+        FOCUS * steering,
     )
-    q = improve(q, caution, Choices.of(space), experience, schedule, limit)
-    return QChooser(q, caution, outlook.steps, space)
+    q = improve(q, caution, choices, experience, schedule, limit)
+    first = {name: jnp.asarray(np.asarray(stacked)[0]) for name, stacked in q.items()}
+    return QChooser(first, caution, outlook.steps, space)
 
 
 def _network_class(shape: Shape, rows: int, settings: QSettings) -> tuple[Shape, Limit | None]:
