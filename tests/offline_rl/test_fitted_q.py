@@ -148,6 +148,18 @@ def test_baird_with_noisy_features_is_right_or_says_that_it_diverged():
     assert found.status == "diverged" or found.value == pytest.approx(0, abs=1)
 
 
+def test_a_state_that_the_policy_doubles_without_end_diverges():
+    """The log keeps the state small. Left alone it doubles, so no discount of 0.9 makes its sum finite."""
+    rng, s, a = np.random.default_rng(0), np.zeros((200, 10)), np.zeros((200, 10))
+    s[:, 0] = rng.normal(size=200)
+    for step in range(10):
+        a[:, step] = rng.normal(-2 * s[:, step], 1)
+        s[:, step + 1 : step + 2] = (2 * s[:, step] + a[:, step])[:, None]
+    result = estimate(grid(200, 10) | {"s": s.ravel(), "a": a.ravel(), "y": -(s.ravel() ** 2)}, "0 * s")
+    assert (result["p"].status, result["p"].value) == ("diverged", None)
+    assert result["logged"].value == pytest.approx(-10, rel=0.1)
+
+
 @pytest.mark.parametrize("method", ["is", "dr"])
 @pytest.mark.parametrize("weighting", ["exact", "rkhs"])
 def test_other_weights(method, weighting):
@@ -179,7 +191,8 @@ def test_regulator_in_any_units_and_beside_any_other_policy():
     assert (moved.value - 1e7) / 1000 == pytest.approx(found.value, abs=0.02)
 
 
-def test_neighbours_actions_carry_over():
+@pytest.mark.parametrize(("method", "neighbours"), [("direct", "mean"), ("dr", "deepset")])
+def test_neighbours_actions_carry_over(method, neighbours):
     """Pairs of units: each earns what its partner did a step earlier, which becomes its state."""
     a = np.random.default_rng(0).integers(2, size=(40, 6, 8))
     s = np.concatenate([0 * a[:, :1], a[:, :-1, np.arange(8) ^ 1]], axis=1)
@@ -195,7 +208,7 @@ def test_neighbours_actions_carry_over():
     }
     table = {name: values.ravel() for name, values in columns.items()}
     roles = {"unit": "unit", "group": "pair"}
-    found = estimate(table, "1", roles, method="direct", neighbours="mean", discount=1, horizon=6)["p"]
+    found = estimate(table, "1", roles, method=method, neighbours=neighbours, discount=1, horizon=6)["p"]
     assert found.value == pytest.approx(5 - 3, abs=0.05)
 
 
@@ -218,3 +231,57 @@ def test_time_of_day_is_part_of_the_state():
     table["step"] = (np.datetime64("2024-01-01T00") + hours).astype("datetime64[s]")
     found = estimate(table | {"s": 0 * table["s"]}, "1", discount=0.5)["p"]
     assert found.value == pytest.approx(4 * 0.5**3 / (1 - 0.5**4), rel=1e-3)
+
+
+def delayed(lag):
+    """An action pays 1, `lag` steps later, and no covariate records it."""
+    rng = np.random.default_rng(0)
+    a = rng.integers(2, size=(200, 12))
+    y = rng.normal(np.pad(a, ((0, 0), (lag, 0)))[:, :12], 0.2)
+    return grid(200, 12) | {"s": rng.integers(2, size=2400), "a": a.ravel(), "y": y.ravel()}
+
+
+def test_a_hidden_state_brings_in_history():
+    result = estimate(delayed(1), "1")
+    assert result["p"].value == pytest.approx(9, abs=0.4)
+    assert result["p"].status == "ok"
+    assert any("p's fit remembers 2 steps" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("history", [0, 1])
+def test_a_chosen_history_that_is_too_short_is_weak(history):
+    found = estimate(delayed(history + 1), "1", history=history)["p"]
+    assert found.status == "weak"
+    assert "`history`" in found.reason
+
+
+def test_lasting_luck_that_no_action_moves_needs_no_history():
+    table = ring(200)
+    table["y"] += np.random.default_rng(0).normal(size=200).repeat(12)
+    result = estimate(table)
+    assert result["p"].low < half(300) < result["p"].high
+    assert not any("remembers" in note for note in result.notes)
+
+
+def test_quiet_moves_count_for_more():
+    """The next state is the action plus noise, which is loud only after actions far from the policy's."""
+    rng, s = np.random.default_rng(0), np.zeros((300, 10))
+    a = rng.normal(size=s.shape)
+    s[:, 1:] = rng.normal(a, 0.02 + 2 * np.maximum(np.abs(a) - 1, 0))[:, :-1]
+    found = estimate(grid(300, 10) | {"s": s.ravel(), "a": a.ravel(), "y": s.ravel()}, "0.3 + 0 * s")["p"]
+    assert abs(found.value - 0.3 * 9) < 3 * found.std_error < 0.4  # unweighted, it is 1.3
+
+
+def test_a_q_too_intricate_for_the_fit_is_not_called_ok():
+    """A pendulum under random torque, and a rule that swings it up and holds it: worth about -130."""
+    rng = np.random.default_rng(0)
+    angle, speed, steps = rng.uniform(-np.pi, np.pi, 60), rng.uniform(-1, 1, 60), []
+    for a in rng.uniform(-2, 2, (200, 60)):
+        steps.append([np.cos(angle), np.sin(angle), speed, a, -(angle**2) - 0.1 * speed**2])
+        speed = np.clip(speed + 0.75 * np.sin(angle) + 0.15 * a, -8, 8)
+        angle = (angle + 0.05 * speed + np.pi) % (2 * np.pi) - np.pi
+    table = grid(60, 200) | dict(zip("csvay", np.transpose(steps, (1, 2, 0)).reshape(5, -1), strict=True))
+    torque = "CASE WHEN c > 0.85 THEN -10 * atan2(s, c) - 2 * v ELSE -10 * (v * v / 30 + c - 1) * v END"
+    rule = f"greatest(-2, least(2, {torque}))"
+    found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99)["p"]
+    assert found.status != "ok" or found.low < -130 < found.high

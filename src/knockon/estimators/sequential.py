@@ -86,6 +86,8 @@ class Corrections(NamedTuple):
     """What its reward counts for."""
     correction: np.ndarray
     """Its weights times its temporal-difference residuals."""
+    residual: np.ndarray
+    """Its temporal-difference residual, as if it were at the first step."""
     unshrunk: np.ndarray
     """Its weight under a penalty of one row on every column: the measure of support."""
     beyond: float
@@ -98,6 +100,8 @@ class Fitted:
     whole: Dynamics
     without: dict[int, Dynamics]
     """For each fold, the fit that never saw it."""
+    sway: float = 0.0
+    """Where the columns cannot express Q: how far the value moves when rows are weighted another way."""
 
     @property
     def direct(self) -> float:
@@ -128,16 +132,20 @@ class Fitted:
         if len(on_moves) > len(on_rewards):  # a long horizon is cheaper summed over its steps first
             next_q, on_moves = {fold: on_moves.T @ q for fold, q in next_q.items()}, np.eye(len(on_rewards))
 
-        weight, correction, unshrunk = np.zeros((3, len(timeline.step)))
+        weight, correction, residual, unshrunk = np.zeros((4, len(timeline.step)))
         for fold, piece, here, after in self.walk.transitions():
             rows, fit, q = piece.rows, self.without[fold], next_q[fold].T
             tests = here if weigher is self else other.columns(fold, piece, other.logged[piece.nodes])
             weight[rows], unshrunk[rows] = np.stack([on_rewards, plain]) @ tests.T * timeline.earns[rows]
             surprise = ((tests @ on_moves.T) * (after @ q - here @ (fit.onward @ q))).sum(axis=1)
-            correction[rows] = weight[rows] * (timeline.reward[rows] - here @ fit.reward)
+            residual[rows] = (timeline.reward[rows] - here @ fit.reward) * (timeline.earns[rows] > 0)
+            correction[rows] = weight[rows] * residual[rows]
             correction[rows] += timeline.discount * timeline.moves[rows] * surprise
+            residual[rows] += timeline.discount * (timeline.moves[rows] > 0) * fit.surprise(here, after)
         total = visits[:, 0].sum()
-        return Corrections(weight, correction, unshrunk / total, float(plain[1:] @ plain[1:] / total**2))
+        return Corrections(
+            weight, correction, residual, unshrunk / total, float(plain[1:] @ plain[1:] / total**2)
+        )
 
     def along_the_log(self) -> tuple[np.ndarray, np.ndarray]:
         """Out of fold, at each row's own step: Q of the logged action, and the next state's value."""

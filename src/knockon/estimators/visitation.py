@@ -98,6 +98,11 @@ class Dynamics:
     def next_q(self) -> np.ndarray:
         return self.q if self.timeline.steps is None else np.vstack([self.q[1:], 0 * self.reward])
 
+    def surprise(self, here: np.ndarray, after: np.ndarray, valued_by: Self | None = None) -> np.ndarray:
+        """The next state's value less its expectation, with the whole horizon still to come."""
+        q = (valued_by or self).next_q[0]
+        return after @ q - here @ (self.onward @ q)
+
     def visits(self, start: np.ndarray) -> np.ndarray:
         """Steps × columns: the policy's discounted mean columns, from their mean at the start."""
         return self._discounted(self.onward.T, start)
@@ -124,6 +129,8 @@ def solve(by_fold: list[Sums], marks: int, timeline: Timeline) -> tuple[Dynamics
     ladder = {
         penalty: [Dynamics(sums, penalty * relative, timeline) for sums in every] for penalty in PENALTIES
     }
+    if not any(fit.stable for penalty, fits in ladder.items() if penalty <= MILD for fit in fits):
+        return None  # no stray row is to blame, so a heavier penalty would only hide the growth
     calm = (fits for penalty, fits in ladder.items() if penalty <= MILD and all(fit.calm for fit in fits))
     for fits in chain(calm, ladder.values()):
         if all(fit.stable for fit in fits):

@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.data.history import with_history
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.basis import CURVED
 from knockon.estimators.design import Design
+from knockon.estimators.memory import forgets, longer_history, pull_of_the_past
 from knockon.estimators.one_shot import draws
+from knockon.estimators.precision import sharpened
 from knockon.estimators.propensity import SAMPLE, Logging
 from knockon.estimators.q_features import KernelFeatures, QFeatures, basis_for
 from knockon.estimators.ratios import chance_of
@@ -41,6 +44,12 @@ UNTIMED = Verdict("weak", "The policy depends on the time, and the horizon runs 
 MODELLED = Verdict(
     "weak", "The rule reads the logged action, which a rough model supplies after each cut-off."
 )
+ROUGH = Verdict(
+    "weak", "Q is too intricate for the fit, so the error may far exceed the interval. Try a shorter horizon."
+)
+FORGETFUL = Verdict(
+    "weak", "Earlier steps explain what the covariates leave out. Add covariates, or set a longer `history`."
+)
 
 
 class Answer(NamedTuple):
@@ -50,6 +59,9 @@ class Answer(NamedTuple):
     effective_blocks: float | None = None
     by_method: dict[str, float] | None = None
     """The three estimators' values under the default weights, which one fit gives."""
+    forgets: bool = False
+    """Whether steps that the fit does not remember would change the answer."""
+    added_history: int = 0
 
 
 def find_by_fitted_q(
@@ -61,7 +73,7 @@ def find_by_fitted_q(
     answers = {}
     for name, policy in {**policies, LOGGED: None}.items():
         options.say(f"Fitting Q for {name}")
-        answers[name] = study.logged if policy is None else study.answer(policy)
+        answers[name] = study.remembering_enough(policy)
     low, high = (timeline.extremes * timeline.span * timeline.per_sum).tolist()
     rounding = np.eye(len(answers)) * ROUNDING * max(high - low, timeline.scale)
     return Findings(
@@ -72,6 +84,11 @@ def find_by_fitted_q(
             for (name, ((scores, verdict), *_)), own in zip(answers.items(), rounding, strict=True)
         },
         limits=(low, high),
+        notes=tuple(
+            f"The covariates are not the whole state, so {name}'s fit remembers {each.added_history} steps."
+            for name, each in answers.items()
+            if each.added_history
+        ),
         by_step={name: answer.by_step for name, answer in answers.items() if answer.by_step},
         by_unit={name: answer.by_unit for name, answer in answers.items() if answer.by_unit},
         diagnostics={
@@ -120,6 +137,25 @@ class _Study:
     options: Options
     timeline: Timeline
     blocks: Blocks
+    added_history: int = 0
+
+    def remembering_enough(self, policy: Policy | None) -> Answer:
+        """The answer for a policy, or for the log's own, with as much history as it proves to need."""
+        answer = self.logged if policy is None else self.answer(policy)
+        scores, verdict = answer.finding
+        if not answer.forgets or verdict.status not in ("ok", "weak"):
+            return answer
+        if self._with_more_history is None:
+            return answer._replace(finding=Finding(scores, worst(verdict, FORGETFUL)))
+        return self._with_more_history.remembering_enough(policy)
+
+    @cached_property
+    def _with_more_history(self) -> "_Study | None":
+        steps = longer_history(self.log, self.added_history)
+        if steps is None or self.options.history is not None:
+            return None
+        timeline = Timeline.of(with_history(self.log, steps), self.horizon)
+        return replace(self, timeline=timeline, added_history=steps)
 
     @cached_property
     def design(self) -> Design:
@@ -189,7 +225,9 @@ class _Study:
 
     def _fit(self, design: Design, choices: Choices, drawn: list[np.ndarray], dated: bool) -> Fitted | None:
         features = QFeatures.fit(design, self.timeline, drawn, dated, self.options.rng("network"))
-        return Walk(self.route, self.timeline, features, design.actions, choices).fit()
+        fitted = Walk(self.route, self.timeline, features, design.actions, choices).fit()
+        # In a table, a cell's rows are all alike, so no weighting could change the fit.
+        return sharpened(fitted) if fitted and features.smooth else fitted
 
     def _answer(self, fitted: Fitted | None, decision: Decision | None) -> Answer:
         if fitted is None:
@@ -203,6 +241,8 @@ class _Study:
         if decision is not None:
             scores = scores.moved_to(self._by_method(fitted, found, decision))
             verdict = worst(self._support(decision, found), _judge_unlogged(fitted.unlogged_visits))
+            if abs(fitted.sway) > 2 * np.linalg.norm(np.bincount(self.blocks.block, influence)):
+                verdict = worst(verdict, ROUGH)
         least, most = timeline.limits
         margin = (most - least) / 4 + ROUNDING * timeline.span
         if verdict.status != "unsupported" and not least - margin <= scores.value <= most + margin:
@@ -221,7 +261,16 @@ class _Study:
                 for method, each in by_method.items()
                 if np.isfinite(each)
             },
+            self._forgets(found, influence),
+            self.added_history,
         )
+
+    def _forgets(self, found: Corrections, influence: np.ndarray) -> bool:
+        """With a graph no row's own past is enough, and `evaluate` checks a local Q in other ways."""
+        if self.log.neighbours.kinds:
+            return False
+        lag = 1 + (self.options.history or self.added_history)
+        return forgets(pull_of_the_past(self.log, self.timeline, found, lag), influence, self.blocks.block)
 
     @cached_property
     def _even(self) -> np.ndarray:
