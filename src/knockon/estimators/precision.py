@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from knockon.estimators.sequential import Fitted
+from knockon.estimators.sequential import Fitted, Walk
 
 SHRINKAGE = 30
 """The ridge penalty of the model of the noise, in rows' worth."""
 SPREADS = (0.5, 3.0)
 """The range of the noise that is believed, relative to its mean, so that no kind of row is lost."""
+PIECES = 12
+"""This many pieces of a log are enough to model the noise, and to compare two fits."""
+MOST_LOSS = 0.1
+"""The largest rise in squared error that is put down to chance, however small the log."""
 
 
 def sharpened(fitted: Fitted) -> Fitted:
@@ -34,26 +38,34 @@ def sharpened(fitted: Fitted) -> Fitted:
     return again
 
 
+def _sample(walk: Walk) -> Walk:
+    """The walk along a few of a large log's pieces."""
+    pieces = walk.route.transitions
+    return replace(walk, route=walk.route._replace(transitions=pieces[:: max(len(pieces) // PIECES, 1)]))
+
+
 def _noise_slopes(fitted: Fitted) -> dict[int, np.ndarray] | None:
     """For each fold, from the others: the relative size of a surprise, as a map of the columns."""
     moves, columns = fitted.walk.timeline.moves, len(fitted.whole.penalty)
-    sums = {fold: np.zeros(columns) for fold in fitted.without}
-    for fold, piece, here, after in fitted.walk.transitions():
-        sums[fold] += (moves[piece.rows] * np.abs(fitted.without[fold].surprise(here, after))) @ here
+    sums = {fold: np.zeros((columns, columns + 1)) for fold in fitted.without}
+    for fold, piece, here, after in _sample(fitted.walk).transitions():
+        size = np.abs(fitted.without[fold].surprise(here, after))
+        sums[fold] += (here.T * moves[piece.rows]) @ np.column_stack([here, size])
     total = np.sum(list(sums.values()), axis=0)
-    if not total[0]:
+    if not total[0, -1]:
         return None
-    mean, penalty = total[0] / moves.sum(), np.diag(np.r_[1e-9, np.full(columns - 1, SHRINKAGE)])
+    mean, penalty = total[0, -1] / total[0, 0], np.diag(np.r_[1e-9, np.full(columns - 1, SHRINKAGE)])
+    others = {fold: total - own for fold, own in sums.items()}
     return {
-        fold: np.linalg.solve(fit.sums.moves + penalty, total - sums[fold]) / mean
-        for fold, fit in fitted.without.items()
+        fold: np.linalg.solve(each[:, :-1] + penalty, each[:, -1]) / mean for fold, each in others.items()
     }
 
 
 def _predicts_worse(again: Fitted, fitted: Fitted) -> bool:
     """On unseen moves, unweighted, by more than the noise of fitting explains."""
     moves, errors = fitted.walk.timeline.moves, np.zeros(2)
-    for fold, piece, here, after in fitted.walk.transitions():
+    for fold, piece, here, after in _sample(fitted.walk).transitions():
         fits = again.without[fold], fitted.without[fold]
         errors += [moves[piece.rows] @ fit.surprise(here, after, fits[1]) ** 2 for fit in fits]
-    return bool(errors[0] > errors[1] * (1 + len(fitted.whole.penalty) / moves.sum()))
+    by_chance = min(3 * len(fitted.whole.penalty) / moves.sum(), MOST_LOSS)
+    return bool(errors[0] > errors[1] * (1 + by_chance))
