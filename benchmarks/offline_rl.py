@@ -9,7 +9,7 @@ import time
 import common
 import gym_logs
 import numpy as np
-from scipy.linalg import solve_discrete_are
+import offline_rl_oracles as oracles
 
 import knockon
 from knockon.policies import as_policy
@@ -80,42 +80,32 @@ def regulator(args):
     common.print_header("Regulator log", "Cost over the optimum")
     for seed in common.seeds(args):
         policy = knockon.learn(world.log(seed), seed=seed, **world.options).policy
-        common.print_row(seed, f"{_regret(policy) / -world.optimum:.1%}")
-
-
-def _regret(policy, episodes=1000, steps=50, discount=0.9):
-    """The summed disadvantage of each force, which is far less noisy than a difference of returns."""
-    drift, push, cost = np.array([[1, 0.3], [0, 0.95]]), np.array([0.05, 0.4]), np.diag([1, 0.3])
-    to_go = solve_discrete_are(discount**0.5 * drift, discount**0.5 * push[:, None], cost, [[0.3]])
-    curvature = 0.3 + discount * push @ to_go @ push
-    gain = discount * push @ to_go @ drift / curvature
-    rng, total = np.random.default_rng(0), 0.0
-    state = rng.normal(size=(episodes, 2))
-    for step in range(steps):
-        table = {"position": state[:, 0], "velocity": state[:, 1], "episode": np.arange(episodes)}
-        force = policy.act(table | {"step": np.zeros(episodes, int)})
-        total += discount**step * curvature * np.mean((force + state @ gain) ** 2)
-        state = rng.normal(state @ drift.T + np.outer(force, push), 0.15)
-    return total
+        common.print_row(seed, f"{oracles.regulator_regret(policy) / -world.optimum:.1%}")
 
 
 def evaluation(args):
-    common.print_header("World", "Estimator", "Logs", "RMSE", "Error on the first log", "Seconds")
-
-    def show(name, estimator, errors, seconds):
-        common.print_row(name, estimator, len(errors), common.rms(errors), float(errors[0]), seconds)
-
+    """Errors are against the true value, and against that from the starting states which each log drew."""
+    common.print_header("World", "Estimator", "Logs", "RMSE", "RMSE from the log's starts", "Seconds")
     for name, policy in EVALUATED.items():
-        world, cases, runs = common.world(name), [], []
-        rule, truth = world.policies[policy], world.truth()[policy]
+        world, cases, runs, told = common.world(name), [], [], []
+        rule = world.policies[policy]
         for seed in common.seeds(args):
             log = world.log(seed)
             runs.append(timed(knockon.evaluate, log, {policy: rule}, seed=seed, **world.options))
+            told.append(getattr(oracles, name)(log))
             cases.append(_arrays(log, rule) | {"discount": world.options["discount"], "seed": seed})
-        errors = np.array([result[policy].value for result, _ in runs]) - truth
-        show(name, "knockon", errors, float(np.median([seconds for _, seconds in runs])))
-        for setting, values, seconds in peer_runs(args, ("defaults", "tuned"), cases):
-            show(name, f"d3rlpy FQE, {setting}", values - truth, seconds)
+        from_starts, by_oracle = np.array(told).T
+        values = np.array([result[policy].value for result, _ in runs])
+        found = {
+            "true Q at the log's starts": (from_starts, np.nan),
+            "oracle": (by_oracle, np.nan),
+            "knockon": (values, float(np.median([seconds for _, seconds in runs]))),
+        }
+        for setting, *by_peer in peer_runs(args, ("defaults", "tuned"), cases):
+            found[f"d3rlpy FQE, {setting}"] = by_peer
+        for estimator, (values, seconds) in found.items():
+            errors = values - world.truth()[policy], values - from_starts[: len(values)]
+            common.print_row(name, estimator, len(values), *map(common.rms, errors), seconds)
 
 
 def _arrays(log, rule):
