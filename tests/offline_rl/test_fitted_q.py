@@ -272,9 +272,10 @@ def test_quiet_moves_count_for_more():
     assert abs(found.value - 0.3 * 9) < 3 * found.std_error < 0.4  # unweighted, it is 1.3
 
 
-def test_a_q_too_intricate_for_the_fit_is_not_called_ok():
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed):
     """A pendulum under random torque, and a rule that swings it up and holds it: worth about -130."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     angle, speed, steps = rng.uniform(-np.pi, np.pi, 60), rng.uniform(-1, 1, 60), []
     for a in rng.uniform(-2, 2, (200, 60)):
         steps.append([np.cos(angle), np.sin(angle), speed, a, -(angle**2) - 0.1 * speed**2])
@@ -284,4 +285,4 @@ def test_a_q_too_intricate_for_the_fit_is_not_called_ok():
     torque = "CASE WHEN c > 0.85 THEN -10 * atan2(s, c) - 2 * v ELSE -10 * (v * v / 30 + c - 1) * v END"
     rule = f"greatest(-2, least(2, {torque}))"
     found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99)["p"]
-    assert found.status != "ok" or found.low < -130 < found.high
+    assert found.status == "diverged" or found.low < -130 < found.high

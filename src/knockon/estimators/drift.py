@@ -7,19 +7,23 @@ the logged actions leave no trace keeps its logged path, but for the little that
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from knockon.data.encoder import Scaled
 from knockon.data.log import Log
 from knockon.estimators.basis import Role
 from knockon.estimators.partial import partial_out
 from knockon.estimators.pieces import Piece
 from knockon.estimators.propensity import Logging
-from knockon.estimators.regression import FITS, Fit
+from knockon.estimators.regression import FITS, Fit, Regression
+from knockon.estimators.sections import Section
 from knockon.estimators.states import Quantity, State
-from knockon.inference.blocks import FOLDS
+from knockon.inference.blocks import FOLDS, Blocks
 from knockon.inference.trust import score_test
+from knockon.options import Options
 
 STEPS_AHEAD = 3
 CHANCE = 0.01
@@ -46,45 +50,129 @@ class Drift:
         return columns[:, self.causes] @ self.slopes[fit] - self.fading * features[:, self.feature]
 
 
-def find_drifts(
-    fit: Fit, states: list[State], logging: Logging, rng: np.random.Generator
-) -> tuple[Drift, ...]:
-    """Tests whether what the covariates leave of the actions predicts each number over the next steps."""
-    log, design, blocks = fit.sections.sample.log, fit.design, fit.sections.sample_blocks
+def find_drifts(fit: Fit, states: list[State], logging: Logging, options: Options) -> tuple[Drift, ...]:
+    """Tests, on the rows at hand, whether the actions predict each number. The slopes use every row."""
+    sections, log = fit.sections, fit.sections.sample.log
     outputs = 1 + np.cumsum([0, *(state.width for state in states)])
     numbers = {
         state.name: int(at) for state, at in zip(states, outputs, strict=False) if isinstance(state, Quantity)
     }
-    ahead = _rows_ahead(log)
-    weight = design.weight * (ahead[:, -1] >= 0)
-    if not (numbers and weight.any()):
+    features = [log.encoder.slices[name].start for name in numbers]
+    tracer = _Tracer(fit.regression, fit.roles, logging, features, options.portable())
+    if not numbers or (traces := tracer.traces(sections.sample)) is None:
         return ()
-
-    features, plain = [log.encoder.slices[name].start for name in numbers], _plain_effects(fit)
-    usually = logging.decide(design.features)
-    causes, usual = _causes(fit, [log.space.encode(usually.draw(rng)) for _ in range(2)])
-    scale = causes[weight > 0].std(axis=0) + 1e-6
-    futures = log.features[:, features][ahead].transpose(0, 2, 1).reshape(len(log), -1)
-    values = np.hstack([futures, causes / scale], dtype=np.float64)
-    left, used = partial_out(partial(_covariates, fit), usual, values, weight, design)
-    *by_state, actions, claims = np.split(
-        left, np.cumsum([ahead.shape[1]] * len(numbers) + [len(plain)]), axis=1
-    )
-    spent, drifts = used / np.count_nonzero(weight), []
-    for (name, output), feature, later in zip(numbers.items(), features, by_state, strict=True):
-        tried = np.hstack([claims[:, [output - 1]], actions, claims[:, :CLAIMS]])
-        evidence = score_test(later, tried, weight, blocks, spent) if spent < 0.5 else None
-        if evidence is not None and evidence.p_value > CHANCE:
-            spread = log.encoder.parts[name].scale  # type: ignore[union-attr]
-            slopes = _slopes(actions, later[:, 0], weight, blocks.block % FOLDS) / scale[: len(plain)]
-            drifts.append(
-                Drift(name, output, feature, spread * _fading(log, feature), plain, spread * slopes)
-            )
+    unmoved = [
+        (index, name)
+        for index, (name, output) in enumerate(numbers.items())
+        if traces.show_nothing(index, output, sections.sample_blocks)
+    ]
+    if not unmoved:
+        return ()
+    sums, drifts = reduce(np.add, sections.map(tracer.sums, "Fitting the states that drift")), []
+    for index, name in unmoved:
+        spread, feature = cast(Scaled, log.encoder.parts[name]).scale, features[index]
+        slopes = _slopes(sums[:, :, : len(tracer.plain)], sums[:, :, len(tracer.plain) + index])
+        drifts.append(
+            Drift(name, numbers[name], feature, spread * _fading(log, feature), tracer.plain, spread * slopes)
+        )
     return tuple(drifts)
 
 
-def _plain_effects(fit: Fit) -> np.ndarray:
-    return np.flatnonzero(fit.roles == Role.MAIN)[1:]
+class _Traces(NamedTuple):
+    """What the covariates leave unexplained of some columns, each of which had a variance near 1."""
+
+    futures: np.ndarray
+    """Rows × numbers × steps ahead."""
+    actions: np.ndarray
+    scale: np.ndarray
+    """Of the `actions` as the regression has them."""
+    claims: np.ndarray
+    """What the fit says that the logged actions did to each state, beside redrawn ones."""
+    weight: np.ndarray
+    spent: float
+
+    def show_nothing(self, number: int, output: int, blocks: Blocks) -> bool:
+        """The claims put to the test any effect that the fit has found, however it averages out."""
+        tried = np.hstack([self.claims[:, [output - 1]], self.actions, self.claims[:, :CLAIMS]])
+        found = self.spent < 0.5 and score_test(
+            self.futures[:, number], tried, self.weight, blocks, self.spent
+        )
+        return bool(found and found.p_value > CHANCE)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tracer:
+    regression: Regression
+    roles: np.ndarray
+    logging: Logging
+    features: list[int]
+    options: Options
+
+    @property
+    def plain(self) -> np.ndarray:
+        return np.flatnonzero(self.roles == Role.MAIN)[1:]
+
+    def traces(self, section: Section) -> _Traces | None:
+        return section.once(self, lambda: self._traces(section))
+
+    def sums(self, section: Section) -> np.ndarray:
+        """Folds × actions × (actions, then numbers a step later): the normal equations."""
+        sums = np.zeros((FOLDS, len(self.plain), len(self.plain) + len(self.features)))
+        if (traces := self.traces(section)) is not None:
+            actions = traces.actions * traces.scale
+            both = np.hstack([actions, traces.futures[:, :, 0]])
+            sums += [
+                (actions.T * traces.weight * (section.design.fold == fold)) @ both for fold in range(FOLDS)
+            ]
+        return sums
+
+    def _traces(self, section: Section) -> _Traces | None:
+        log, ahead = section.log, _rows_ahead(section.log)
+        weight = section.design.weight * (ahead[:, -1] >= 0)
+        if not weight.any():
+            return None
+        causes, usual = self._causes(section)
+        scale, count = causes[weight > 0].std(axis=0) + 1e-6, len(self.plain)
+        futures = log.features[:, self.features][ahead].transpose(0, 2, 1)
+        values = np.hstack([causes / scale, futures.reshape(len(log), -1)], dtype=np.float64)
+        left, used = partial_out(partial(self._covariates, section), usual, values, weight, section.design)
+        actions, claims, later = np.split(left, [count, len(scale)], axis=1)
+        return _Traces(
+            later.reshape(futures.shape),
+            actions,
+            scale[:count],
+            claims,
+            weight,
+            used / np.count_nonzero(weight),
+        )
+
+    def _covariates(self, section: Section) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Piece by piece: the constant, and the columns of the basis that no action changes."""
+        design, wanted = section.design, np.union1d([0], np.flatnonzero(self.roles == Role.CONFOUNDER))
+        for _, piece in design.pieces:
+            shown = design.features[piece.nodes], design.actions[piece.nodes], np.empty((len(piece.rows), 0))
+            yield piece.rows, self.regression.basis.expand(piece, *shown).T[wanted].T
+
+    def _causes(self, section: Section) -> tuple[np.ndarray, np.ndarray]:
+        """The plain effects of actions, then the claims; and, as controls, the states under a redraw."""
+        design, regression, rng = section.design, self.regression, self.options.rng("drift" + section.name)
+        usually = self.logging.decide(design.features)
+        redrawn = [section.log.space.encode(usually.draw(rng)) for _ in range(2)]
+        usual = np.zeros((len(design.unit), len(regression.scale) - 1))
+        causes = np.zeros((len(design.unit), len(self.plain) + usual.shape[1]))
+
+        def fill(fold: int, piece: Piece) -> None:
+            features = design.features[piece.nodes]
+            columns = regression.columns(fold, piece, features, design.actions[piece.nodes])
+            other, control = (
+                regression.predict(fold, piece, features, each[piece.nodes]) for each in redrawn
+            )
+            claims = (regression.read(fold, piece, columns) - other) / regression.scale
+            usual[piece.rows] = ((control - regression.centre) / regression.scale)[:, 1:]
+            causes[piece.rows] = np.hstack([columns[:, self.plain], claims[:, 1:]])
+
+        list(design.each_piece(fill))
+        return causes, usual
 
 
 def _rows_ahead(log: Log) -> np.ndarray:
@@ -95,41 +183,10 @@ def _rows_ahead(log: Log) -> np.ndarray:
     return np.column_stack(ahead)
 
 
-def _covariates(fit: Fit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Piece by piece: the constant, and the columns of the basis that no action changes."""
-    design, wanted = fit.design, np.union1d([0], np.flatnonzero(fit.roles == Role.CONFOUNDER))
-    for _, piece in design.pieces:
-        shown = design.features[piece.nodes], design.actions[piece.nodes], np.empty((len(piece.rows), 0))
-        yield piece.rows, fit.regression.basis.expand(piece, *shown).T[wanted].T
-
-
-def _causes(fit: Fit, redrawn: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The plain effects of actions; then what the logged actions did to each state, beside `redrawn` ones.
-
-    The latter come from the fit that never saw the row, so any effect that it has found is put to the test,
-    however it averages out. Its predictions under a second redrawing are returned too, as controls.
-    """
-    design, regression, plain = fit.design, fit.regression, _plain_effects(fit)
-    usual = np.zeros((len(design.unit), len(regression.scale) - 1))
-    causes = np.zeros((len(design.unit), len(plain) + usual.shape[1]))
-
-    def fill(fold: int, piece: Piece) -> None:
-        features = design.features[piece.nodes]
-        columns = regression.columns(fold, piece, features, design.actions[piece.nodes])
-        logged = regression.read(fold, piece, columns)
-        other, control = (regression.predict(fold, piece, features, each[piece.nodes]) for each in redrawn)
-        usual[piece.rows] = ((control - regression.centre) / regression.scale)[:, 1:]
-        causes[piece.rows] = np.hstack([columns[:, plain], ((logged - other) / regression.scale)[:, 1:]])
-
-    list(design.each_piece(fill))
-    return causes, usual
-
-
-def _slopes(causes: np.ndarray, later: np.ndarray, weight: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    roots = [np.sqrt(weight * (fold != left_out)) for left_out in range(FOLDS)]
-    slopes = np.array(
-        [np.linalg.lstsq(causes * root[:, None], later * root, rcond=1e-3)[0] for root in roots]
-    )
+def _slopes(grams: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """For each of `FITS`, from each fold's normal equations."""
+    others = zip(grams.sum(axis=0) - grams, sums.sum(axis=0) - sums, strict=True)
+    slopes = np.array([np.linalg.lstsq(gram, right, rcond=1e-6)[0] for gram, right in others])
     mean, noise = slopes.mean(axis=0), (FOLDS - 1) * slopes.var(axis=0)
     shrunk = slopes - mean * noise / (mean**2 + noise + 1e-300)
     return shrunk[[left_out for _, left_out in FITS]]

@@ -1,67 +1,20 @@
 """Evaluation over time by fitted Q and visitation weights: one fit for each policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from knockon.data.history import with_history
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
-from knockon.estimators.basis import CURVED
-from knockon.estimators.design import Design
-from knockon.estimators.memory import forgets, longer_history, pull_of_the_past
-from knockon.estimators.precision import sharpened
-from knockon.estimators.propensity import SAMPLE, Logging
-from knockon.estimators.q_features import KernelFeatures, QFeatures, basis_for
-from knockon.estimators.ratios import chance_of
-from knockon.estimators.scoring import draws
-from knockon.estimators.sequential import Choices, Corrections, Fitted, Route, Walk, per_decision
 from knockon.estimators.timeline import Timeline
-from knockon.estimators.units import unit_means
-from knockon.inference.blocks import Blocks, find_blocks
-from knockon.inference.scores import Scores
-from knockon.inference.support import Support, Verdict, judge_actions, worst
+from knockon.inference.blocks import find_blocks
 from knockon.options import Options
-from knockon.policies import Decision, Policy
-from knockon.policies.probing import decide_after, reads_the_step
+from knockon.policies import Policy
 from knockon.results import LOGGED
-from knockon.verbs.findings import Finding, Findings, never_logged
-
-PARTS = 6
-"""The folds. Their number is even, since each half of them gets its features from the other."""
-ROUNDING = 1e-6
-"""The relative error of the arithmetic, which is all the error there is on a table with no noise."""
-DIVERGED = Verdict(
-    "diverged",
-    "Fitted Q grows past what the rewards allow. Try a shorter horizon, or a log nearer the policy.",
-)
-UNTIMED = Verdict("weak", "The policy depends on the time, and the horizon runs past most logged episodes.")
-
-MODELLED = Verdict(
-    "weak", "The rule reads the logged action, which a rough model supplies after each cut-off."
-)
-ROUGH = Verdict(
-    "weak", "Q is too intricate for the fit, so the error may far exceed the interval. Try a shorter horizon."
-)
-FORGETFUL = Verdict(
-    "weak", "Earlier steps explain what the covariates leave out. Add covariates, or set a longer `history`."
-)
-
-
-class Answer(NamedTuple):
-    finding: Finding
-    by_step: list[float] | None = None
-    by_unit: Mapping[str, float] | None = None
-    effective_blocks: float | None = None
-    by_method: dict[str, float] | None = None
-    """The three estimators' values under the default weights, which one fit gives."""
-    forgets: bool = False
-    """Whether steps that the fit does not remember would change the answer."""
-    added_history: int = 0
+from knockon.verbs.findings import Finding, Findings
+from knockon.verbs.q_study import ROUNDING, QStudy
 
 
 def find_by_fitted_q(
@@ -69,19 +22,20 @@ def find_by_fitted_q(
 ) -> Findings:
     timeline = Timeline.of(log, horizon)
     _check(log, timeline, policies, horizon, options)
-    study = _Study(log, horizon, options, timeline, find_blocks(log, options.rng("fit")))
+    study = QStudy(log, horizon, options, timeline, find_blocks(log, options.rng("fit")))
     answers = {}
     for name, policy in {**policies, LOGGED: None}.items():
         options.say(f"Fitting Q for {name}")
         answers[name] = study.remembering_enough(policy)
     low, high = (timeline.extremes * timeline.span * timeline.per_sum).tolist()
-    rounding = np.eye(len(answers)) * ROUNDING * max(high - low, timeline.scale)
+    shares = [0.5 if each.rough else ROUNDING for each in answers.values()]
+    unseen_errors = np.diag(shares) * max(high - low, timeline.scale)
     return Findings(
         "dr" if options.method == "auto" else options.method,
         study.blocks,
         {
             name: Finding(scores and replace(scores, doubt=np.r_[scores.doubt, own]), verdict)
-            for (name, ((scores, verdict), *_)), own in zip(answers.items(), rounding, strict=True)
+            for (name, ((scores, verdict), *_)), own in zip(answers.items(), unseen_errors, strict=True)
         },
         limits=(low, high),
         notes=tuple(
@@ -122,196 +76,4 @@ def _check(
         raise InputError(
             "Over time, weighting='exact' needs actions that are labels, no graph, a horizon other than "
             "'average', and rules that do not read the logged action. Use weighting='auto'."
-        )
-
-
-def _support(found: Corrections) -> Support:
-    return Support(found.unshrunk, found.unshrunk @ found.unshrunk, found.beyond)
-
-
-def _judge_unlogged(visits: float) -> Verdict:
-    reason = f"{visits:.2g} times an episode, the policy takes an action never logged there."
-    return Verdict("unsupported" if visits > 0.2 else "weak", reason) if visits > 0.02 else Verdict()
-
-
-@dataclass(frozen=True, eq=False)
-class _Study:
-    log: Log
-    horizon: Horizon
-    options: Options
-    timeline: Timeline
-    blocks: Blocks
-    added_history: int = 0
-
-    def remembering_enough(self, policy: Policy | None) -> Answer:
-        """The answer for a policy, or for the log's own, with as much history as it proves to need."""
-        answer = self.logged if policy is None else self.answer(policy)
-        scores, verdict = answer.finding
-        if not answer.forgets or verdict.status not in ("ok", "weak"):
-            return answer
-        if self._with_more_history is None:
-            return answer._replace(finding=Finding(scores, worst(verdict, FORGETFUL)))
-        return self._with_more_history.remembering_enough(policy)
-
-    @cached_property
-    def _with_more_history(self) -> "_Study | None":
-        steps = longer_history(self.log, self.added_history)
-        if steps is None or self.options.history is not None:
-            return None
-        timeline = Timeline.of(with_history(self.log, steps), self.horizon)
-        return replace(self, timeline=timeline, added_history=steps)
-
-    @cached_property
-    def design(self) -> Design:
-        log, options = replace(self.log, scored=self.timeline.followed), self.options
-        design = Design.of(log, self.blocks, options.neighbours, options.hops, options.rng("folds"))
-        block = np.unique(self.blocks.block[design.order], return_inverse=True)[1]
-        if block.max() + 1 < PARTS:
-            block = np.arange(len(block))
-        fold = np.arange(len(log)) % PARTS
-        fold[design.order] = options.rng("parts").permutation(block.max() + 1)[block] % PARTS
-        return replace(design, features=self.timeline.states, fold=fold)
-
-    @cached_property
-    def route(self) -> Route:
-        return Route.of(self.design, self.timeline)
-
-    @cached_property
-    def logging(self) -> Logging:
-        design, log = self.design, self.log
-        basis = basis_for(design, self.timeline)
-        return Logging.fit(basis, log.space, design.features[design.order], log.actions[design.order])
-
-    @cached_property
-    def logged(self) -> Answer:
-        """The logging policy's value needs states alone, so neither its actions nor a model of them."""
-        nothing = self.design.actions[:, :0]
-        design = replace(self.design, actions=nothing, discrete=True)
-        choices = [(nothing, np.ones(len(nothing)))]
-        return self._answer(self._fit(design, choices, [nothing], dated=False), None)
-
-    def answer(self, policy: Policy) -> Answer:
-        log, space, rng = self.log, self.log.space, self.options.rng("draws")
-        reactive = bool(policy.reads & set(log.roles.action))
-        decision = (
-            decide_after(policy, log, self._completed_actions()) if reactive else policy.decide(log.rows)
-        )
-        if decision.unseen is not None:
-            return Answer(never_logged(decision.unseen))
-        if reactive and np.array_equal(decision.draw(rng)[~log.closing], log.actions[~log.closing]):
-            return self.logged
-        every = draws(decision, len(log), bool(self.design.neighbours.kinds), rng)
-        choices = [(space.encode(actions), chance) for actions, chance in every]
-        drawn = [space.encode(decision.draw(rng)) for _ in range(min(len(choices), 2))]
-        design = self.design
-        if space.discrete and space.width <= CURVED and not reactive:
-            # A policy's choice jumps with the state, and its weights jump with it.
-            chosen = np.sum([actions * chance[:, None] for actions, chance in choices], axis=0)
-            chosen = chosen[:, np.ptp(chosen, axis=0) > 1e-6]
-            design = replace(design, features=np.hstack([design.features, chosen], dtype=np.float32))
-        dated = reads_the_step(policy, log, decision)
-        answer = self._answer(self._fit(design, choices, drawn, dated), decision)
-        scores, verdict = answer.finding
-        if dated and not self.timeline.timed:
-            verdict = worst(verdict, UNTIMED)
-        if reactive and log.closing.mean() > 0.1:
-            verdict = worst(verdict, MODELLED)
-        return answer._replace(finding=Finding(scores, verdict))
-
-    def _completed_actions(self) -> np.ndarray:
-        """A closing row has no logged action to react to, so one is drawn from a model of the logging."""
-        actions, closing = self.log.actions.copy(), self.log.closing
-        if closing.any():
-            actions[closing] = self.logging.decide(self.design.features[closing]).draw(
-                self.options.rng("react")
-            )
-        return actions
-
-    def _fit(self, design: Design, choices: Choices, drawn: list[np.ndarray], dated: bool) -> Fitted | None:
-        features = QFeatures.fit(design, self.timeline, drawn, dated, self.options.rng("network"))
-        fitted = Walk(self.route, self.timeline, features, design.actions, choices).fit()
-        # In a table, a cell's rows are all alike, so no weighting could change the fit.
-        return sharpened(fitted) if fitted and features.smooth else fitted
-
-    def _answer(self, fitted: Fitted | None, decision: Decision | None) -> Answer:
-        if fitted is None:
-            return Answer(Finding(None, DIVERGED))
-        timeline, found = self.timeline, fitted.correct(fitted)
-        at_start = fitted.at_start - timeline.start @ fitted.at_start
-        value = float(timeline.start @ fitted.at_start + found.correction.sum())
-        influence = timeline.start * at_start + found.correction - found.correction.sum() * self._even
-        scores, verdict = Scores(value, influence), Verdict()
-        by_method = {"direct": fitted.direct, "is": found.weight @ timeline.reward, "dr": value}
-        if decision is not None:
-            scores = scores.moved_to(self._by_method(fitted, found, decision))
-            verdict = worst(self._support(decision, found), _judge_unlogged(fitted.unlogged_visits))
-            if abs(fitted.sway) > 2 * np.linalg.norm(np.bincount(self.blocks.block, influence)):
-                verdict = worst(verdict, ROUGH)
-        least, most = timeline.limits
-        margin = (most - least) / 4 + ROUNDING * timeline.span
-        if verdict.status != "unsupported" and not least - margin <= scores.value <= most + margin:
-            verdict = DIVERGED
-        steps = 0 if self.horizon.average else timeline.steps or len(self.horizon.step_weights())
-        by_step = fitted.whole.rewards_by_step(fitted.walk.start, steps + 1)[:steps]
-        return Answer(
-            Finding(scores.rescaled(timeline.scale * timeline.per_sum, float(timeline.in_units(0))), verdict),
-            (by_step * timeline.scale + timeline.centre).tolist(),
-            unit_means(self.log, timeline.in_units(at_start + value), timeline.start)
-            if self.log.roles.unit
-            else None,
-            _support(found).effective_blocks(self.blocks),
-            {
-                method: float(timeline.in_units(each))
-                for method, each in by_method.items()
-                if np.isfinite(each)
-            },
-            self._forgets(found, influence),
-            self.added_history,
-        )
-
-    def _forgets(self, found: Corrections, influence: np.ndarray) -> bool:
-        """With a graph no row's own past is enough, and `evaluate` checks a local Q in other ways."""
-        if self.log.neighbours.kinds:
-            return False
-        lag = 1 + (self.options.history or self.added_history)
-        return forgets(pull_of_the_past(self.log, self.timeline, found, lag), influence, self.blocks.block)
-
-    @cached_property
-    def _even(self) -> np.ndarray:
-        return self.timeline.earns / self.timeline.earns.sum()
-
-    def _by_method(self, fitted: Fitted, found: Corrections, decision: Decision) -> float:
-        log, timeline, method = self.log, self.timeline, self.options.method
-        if method == "direct":
-            return fitted.direct
-        if self.options.weighting == "exact":
-            known = log.propensity
-            propensity = (
-                chance_of(self.logging.decide(timeline.states), log.actions) if known is None else known
-            )
-            return per_decision(fitted, chance_of(decision, log.actions) / propensity, robust=method != "is")
-        if self.options.weighting == "rkhs":
-            walk = fitted.walk
-            assert isinstance(walk.columns, QFeatures)
-            kernel = KernelFeatures.fit(walk.columns, self.route.transitions[0][1], self.options.rng("ratio"))
-            weigher = replace(walk, columns=kernel).fit()
-            if weigher is None:
-                return np.nan
-            found = fitted.correct(weigher)
-        if method == "is":
-            return float(found.weight @ timeline.reward)
-        return float(timeline.start @ fitted.at_start + found.correction.sum())
-
-    def _support(self, decision: Decision, found: Corrections) -> Verdict:
-        """The policy's actions are judged where it goes: at the starts, and after weighty rows."""
-        log, timeline, rng = self.log, self.timeline, self.options.rng("support")
-        reached, moved = timeline.start.copy(), timeline.successor >= 0
-        reached[timeline.successor[moved]] += np.maximum(found.weight[moved], 0)
-        rows = rng.choice(len(log), SAMPLE // 4, p=reached / reached.sum())
-        actions = decision.draw(rng)[rows]
-        kept = (actions == log.actions[rows]).reshape(len(rows), -1).all(axis=1) & ~log.closing[rows]
-        familiarity = np.where(kept, 1, self.logging.familiarity(timeline.states[rows], actions))
-        return worst(
-            judge_actions(familiarity, np.ones(len(rows))),
-            _support(found).judge(self._even, self.blocks),
         )

@@ -94,7 +94,7 @@ class RolloutStudy:
         # A drift keeps to the logged path, so it needs the log's own luck. Lasting actions make a weak test.
         logging, own_luck = Logging.of(fit), (scripts.luck == scripts.frames).all()
         testable = own_luck and not persistent and sample.withheld is None
-        drifts = find_drifts(fit, states, logging, options.rng("drift")) if testable else ()
+        drifts = find_drifts(fit, states, logging, options) if testable else ()
         model = Model(
             schema, fit.regression, drifts, logging, horizon, span, scripts.weights, options.portable()
         )
