@@ -9,7 +9,7 @@ import pytest
 import knockon as ko
 from knockon import worlds
 from knockon.cli import COMMANDS, app
-from knockon.cli.options import FitOptions, LogOptions
+from knockon.cli.options import FitOptions, LogOptions, ValueOptions
 from knockon.data.study import read_study
 
 
@@ -132,7 +132,8 @@ def test_the_options_are_the_librarys_keywords():
         return {name: value.default for name, value in inspect.signature(function).parameters.items()}
 
     assert defaults(LogOptions).keys() - {"study"} == defaults(ko.Log.from_table).keys() - {"table"}
-    library, command = defaults(ko.evaluate), defaults(app["evaluate"].default_command) | defaults(FitOptions)
+    library = defaults(ko.evaluate)
+    command = defaults(app["evaluate"].default_command) | defaults(FitOptions) | defaults(ValueOptions)
     for name in library.keys() - {"log", "policies", "treated", "progress"}:
         assert command[name] == library[name]
 

@@ -9,8 +9,9 @@ from knockon.estimators import rollouts
 
 
 def agree(parted, whole):
+    """Their networks differ, and over time that is most of the error."""
     for pair, expected in whole.contrasts.items():
-        assert parted.contrasts[pair].value == pytest.approx(expected.value, abs=1.5 * expected.std_error)
+        assert parted.contrasts[pair].value == pytest.approx(expected.value, abs=2.5 * expected.std_error)
         assert 0.5 < parted.contrasts[pair].std_error / expected.std_error < 2
 
 

@@ -157,7 +157,7 @@ class Spillovers:
             log.notes
             + caveats_of(log, options)
             + _notes(reach)
-            + sample_note(log, "Each unit's effects come"),
+            + sample_note(log, "Each unit's effects come") * bool(log.roles.unit),
             self.findings.diagnostics,
         )
 
