@@ -4,17 +4,20 @@ Results always come in the order of the tasks, so sums do not depend on who did 
 """
 
 import os
+import sys
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from knockon.data.extras import extra
+from threadpoolctl import threadpool_limits
+
 from knockon.errors import InputError
+from knockon.extras import extra
 from knockon.options import Scheduler
 
 Item = TypeVar("Item")
@@ -24,6 +27,7 @@ MOST_THREADS = 8
 FEW_TASKS = 5
 """So few are all started at once, or the last would run alone."""
 PATIENCE_SECONDS = 30
+_JAX_DEFAULTS = {"enable_x64": False, "numpy_dtype_promotion": "standard", "numpy_rank_promotion": "allow"}
 _task = threading.local()
 
 
@@ -45,6 +49,31 @@ def run_all(
             yield from _in_order(partial(_submit, client, function), items, ahead)
 
 
+@contextmanager
+def computing() -> Iterator[None]:
+    """The settings under which anything is fitted.
+
+    It imports JAX, so it waits until the input is known to be good.
+    """
+    import jax  # noqa: F401
+
+    with (
+        threadpool_limits(1),
+        jax_defaults(),
+    ):  # the matrices are small, and idle BLAS threads would spin against JAX's
+        yield
+
+
+@contextmanager
+def jax_defaults() -> Iterator[None]:
+    """Single precision and NumPy's rules, in this thread, whatever the user's own JAX code has set."""
+    with ExitStack() as settings:
+        if hasattr(jax := sys.modules.get("jax"), "numpy_dtype_promotion"):
+            for setting, value in _JAX_DEFAULTS.items():
+                settings.enter_context(getattr(jax, setting)(value))
+        yield
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -52,7 +81,8 @@ def _cores() -> int:
 def _run(function: Callable[[Item], Answer], item: Item) -> Answer:
     _task.running = True
     try:
-        return function(item)
+        with jax_defaults():
+            return function(item)
     finally:
         _task.running = False
 

@@ -10,7 +10,7 @@ import knockon as ko
 from knockon import worlds
 from knockon.cli import COMMANDS, app
 from knockon.cli.options import FitOptions, LogOptions, ValueOptions
-from knockon.data.study import read_study
+from knockon.io.study import read_study
 
 
 def test_check_finds_the_design_and_each_policys_actions(knockon, rides):

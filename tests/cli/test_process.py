@@ -77,3 +77,46 @@ def test_a_closed_pipe_is_quiet(tmp_path, rides, options):
     done = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+IN_A_CALLBACK = """
+import gc, signal, time
+from knockon.cli import app, main
+
+@app.command
+def wait():
+    gc.callbacks.append(lambda *_: gc.callbacks.clear() or signal.raise_signal(signal.SIGINT))
+    gc.collect()
+    for _ in range(2000):
+        time.sleep(0.01)
+    print("finished")
+
+main()
+"""
+
+
+def test_an_interrupt_during_garbage_collection_still_stops_the_run():
+    done = subprocess.run([sys.executable, "-c", IN_A_CALLBACK, "wait"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "Interrupted.\n")
+
+
+COMPILING = """
+from knockon.cli import process
+process.cache_compiled_code()
+import jax, numpy
+print(jax.jit(lambda x: x + 1)(numpy.ones(1)))
+"""
+
+
+def test_a_damaged_cache_entry_is_replaced(tmp_path):
+    def compile_once():
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+        done = subprocess.run(
+            [sys.executable, "-c", COMPILING], env=environment, capture_output=True, text=True
+        )
+        assert (done.stdout, done.stderr) == ("[2.]\n", "")
+        (entry,) = tmp_path.glob("*-cache")
+        return entry
+
+    compile_once().write_bytes(b"half")
+    assert compile_once().stat().st_size > 100

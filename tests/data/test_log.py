@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from knockon import Graph, InputError, Log, check
 from knockon.data.actions import space_from_dict
 from knockon.data.encoder import Encoder
-from knockon.data.upcoming import read_upcoming
+from knockon.io.logs.upcoming import read_upcoming
 
 ROLES = {"unit": "zone", "episode": "day", "action": "a", "outcome": "y", "covariates": ["x", "kind"]}
 LINE = Graph.from_edges([(k, k + 1) for k in range(11)], directed=False)

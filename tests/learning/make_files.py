@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import knockon as ko
-from knockon.learning.archive import VERSION
+from knockon.io.archive import VERSION
 
 FOLDER = Path(__file__).parent / "files" / f"version-{VERSION}"
 

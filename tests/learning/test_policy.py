@@ -9,8 +9,8 @@ import pytest
 
 import knockon as ko
 from knockon.cli import run
-from knockon.data.export import write_table
-from knockon.learning import archive
+from knockon.io import archive
+from knockon.io.export import write_table
 
 FILES = Path(__file__).parent / "files"
 KEPT = sorted(FILES.glob("version-*/*.knockon"))
@@ -172,3 +172,9 @@ def test_learn_apply_and_effects_as_commands(ring, tmp_path, monkeypatch, capsys
     assert "no column 'demand'" in command("apply p.knockon ring.csv --out a.csv", 2).err
     assert "one cost" in command("learn ROLES --costs 1,2 --cap 6", 2).err
     assert "folder that exists" in command("learn ROLES --out nowhere/p.knockon", 2).err
+
+
+def test_ids_past_the_size_of_a_safetensors_header(tmp_path):
+    ids = [f"{at:01000}" for at in range(101_000)]
+    archive.write(tmp_path / "p", {"ids": ids}, {"x": np.ones(1)})
+    assert archive.read(tmp_path / "p")[0] == {"ids": ids}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from knockon import InputError
-from knockon.data.expression import Expression
+from knockon.policies.expression import Expression
 
 NAN = np.nan
 COLUMNS = {

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon import InputError
-from knockon.data import syntax
-from knockon.policies import as_policy
+from knockon.policies import as_policy, syntax
 
 ATOMS = ["demand", "rain", "zone", "day", "act", "0", "1", "0.5", "-3", "1e308", "NULL", "true", "'a'", "''"]
 ATOMS += ["'9:00'", "'2024-01-05'", "'é'", "[]", "9" * 40, "INTERVAL 1 DAY", "{'a': 1}", "?", "#1"]

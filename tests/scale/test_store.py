@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import knockon as ko
-from knockon.data import survey
 from knockon.data.parts import Split
+from knockon.io.parquet_dataset import survey
 
 ROLES = {"unit": "zone", "action": "offer", "outcome": "sales", "covariates": ["x", "kind"]}
 RING = {

@@ -6,13 +6,12 @@ Commands import the library inside their functions, so that `--help` loads neith
 import gc
 import io
 import os
-import signal
 import sys
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
-from platformdirs import user_cache_path
 
+from knockon.cli import process
 from knockon.cli.apply import apply
 from knockon.cli.check import check
 from knockon.cli.demo import demo
@@ -51,10 +50,10 @@ for place, command in enumerate(COMMANDS):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    _cache_compiled_code()
+    process.stop_on_signals()
+    process.cache_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that temporary files go
     # Imports make most objects, and those never die. Searching them for cycles is a fifth of a small run.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     status = run(arguments)
@@ -66,8 +65,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     TYPED.set(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, print_error=False, exit_on_error=False)
-        sys.stdout.flush()
+        try:
+            app(arguments, print_error=False, exit_on_error=False)
+            sys.stdout.flush()
+        finally:
+            if process.interrupted.is_set():  # an import may have turned it into an error of its own
+                raise KeyboardInterrupt
     except CycloptsError as error:
         tell(f"Error: {error} See --help.")
     except BrokenPipeError:
@@ -86,10 +89,3 @@ def run(arguments: Sequence[str] | None = None) -> int:
     else:
         return 0
     return 2
-
-
-def _cache_compiled_code() -> None:
-    """Compiling is most of a small run. JAX reads these when, and if, it is imported."""
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("knockon") / "jax"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES", "-1")

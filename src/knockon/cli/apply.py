@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -37,12 +37,13 @@ def apply(
         The edge list's column of weights.
     """
     import knockon
-    from knockon.data.export import write_table
+    from knockon.io.export import write_table
+    from knockon.io.graphs.maps import is_map
 
     require_destination(out, policy, table, graph)
     loaded = knockon.load_policy(policy)
-    links = None
-    if graph is not None:
+    links: Any = graph  # a map is read once the table's ids are known, which tell where it keeps them
+    if graph is not None and not is_map(graph):
         links = knockon.Graph.from_edges(
             graph, directed=directed, edge_type=edge_type, edge_weight=edge_weight
         )

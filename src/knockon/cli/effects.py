@@ -25,10 +25,10 @@ def effects(
 ) -> None:
     """Estimate the direct, spillover and total effects of treatment."""
     import knockon
-    from knockon.data.export import write_table
+    from knockon.io.export import write_table
     from knockon.report.learning import show_effects
 
-    require_page(report, out)
+    require_page(report, out, log.files(table))
     if out is not None:
         require_destination(out, *log.files(table))
     data = log.read(table)

@@ -20,7 +20,7 @@ def evaluate(
     import knockon
     from knockon.report.terminal import show_result
 
-    require_page(report)
+    require_page(report, None, log.files(table))
     rules = options.named_rules(policy)
     data = log.read(table)
     result = knockon.evaluate(

@@ -73,7 +73,7 @@ def learn(
     import knockon
     from knockon.report.learning import show_learned
 
-    require_page(report, out)
+    require_page(report, out, log.files(table))
     if out is not None:
         require_destination(out, *log.files(table))
     data = log.read(table)

@@ -27,7 +27,9 @@ _REQUIRED = {
 
 Table = Annotated[
     Path | None,
-    Parameter(help="The log: a CSV, TSV, Parquet or xlsx file.", group=Group("Input", sort_key=0)),
+    Parameter(
+        help="The log: a CSV, Parquet, Excel, Stata, SPSS or R file.", group=Group("Input", sort_key=0)
+    ),
 ]
 Policies = Annotated[
     tuple[str, ...],
@@ -107,8 +109,12 @@ class LogOptions:
     """Cuts the timestamps in --time into episodes this long, such as '1 day'."""
     step_length: str | None = None
     """Cuts the timestamps in --time into steps this long, such as '30 minutes'."""
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: Literal["day-first", "month-first", "month-year"] | None = None
     """The order of day and month, where the dates leave it open."""
+    time_zone: str | None = None
+    """The zone whose hours and days count, such as America/New_York."""
+    unbalanced: bool | None = None
+    """Rows that the table lacks were not recorded, and are not outcomes of 0."""
     decimal: str | None = None
     """The decimal mark, . or , where the numbers leave it open."""
     part_rows: int | None = None
@@ -132,7 +138,7 @@ class LogOptions:
     nearest: Annotated[int | None, _GRAPH] = None
     """With positions: this many nearest units are neighbours."""
     radius: Annotated[str | None, _GRAPH] = None
-    """With positions: units this near are neighbours (km for --lonlat). R1,R2 makes rings."""
+    """With positions: units this near are neighbours, as in 500m or 2km. R1,R2 makes rings."""
 
     def read(self, table: Path | None) -> "Log":
         from knockon.data.log import Log
@@ -150,7 +156,7 @@ class LogOptions:
         return [self.study, given.get("table"), given.get("graph")]
 
     def _given(self, table: Path | None) -> dict[str, Any]:
-        from knockon.data.study import read_study
+        from knockon.io.study import read_study
 
         typed: dict[str, Any] = {"table": table, **asdict(self)}
         given = {name: value for name, value in typed.items() if value is not None}

@@ -1,6 +1,7 @@
 """Results go to stdout; progress and errors go to stderr."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -32,5 +33,17 @@ def require_destination(out: Path, *inputs: str | Path | None, option: str = "--
     """Checked before the work, so that none is lost and no input is overwritten."""
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"Cannot write {out}: {option} must name a file in a folder that exists.")
-    if out.exists() and any(path and Path(path).exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{option} would overwrite {out}, which is an input. Choose another name.")
+    for given in filter(None, inputs):
+        path = Path(os.path.expanduser(given))  # noqa: PTH111 (this never raises)
+        # A folder's parts may be links to elsewhere, and a shapefile is several files.
+        walked = [Path(root) for root, _, _ in os.walk(path, followlinks=True)]
+        if {folder.resolve() for folder in walked} & {out.parent.resolve(), *out.resolve().parents}:
+            raise InputError(
+                f"{option} would put {out} inside {given}, which is an input. Choose another folder."
+            )
+        files = [path, *(file for folder in walked for file in folder.iterdir())]
+        files += [
+            path.with_suffix(each) for each in (".dbf", ".shx", ".prj", ".cpg") if path.suffix == ".shp"
+        ]
+        if out.exists() and any(file.exists() and out.samefile(file) for file in files):
+            raise InputError(f"{option} would overwrite {out}, which is an input. Choose another name.")

@@ -20,7 +20,7 @@ TYPED: ContextVar[Sequence[str]] = ContextVar("typed", default=())
 """The words of the command that is running."""
 
 
-def require_page(report: Path | None, out: Path | None = None) -> None:
+def require_page(report: Path | None, out: Path | None, inputs: Sequence[str | Path | None]) -> None:
     """No input is a web page, so the suffix keeps a slip from overwriting one."""
     if report is None:
         return
@@ -30,7 +30,7 @@ def require_page(report: Path | None, out: Path | None = None) -> None:
         )
     if out is not None and out.resolve() == report.resolve():
         raise InputError(f"--out and --report both name {report}. Give each its own file.")
-    require_destination(report, option="--report")
+    require_destination(report, *inputs, option="--report")
 
 
 def write_page(answer: "Result | Effects | Learned", log: "Log", report: Path, trust: "Trust") -> None:

@@ -8,8 +8,8 @@ from cyclopts import Parameter
 
 from knockon.cli.options import number
 from knockon.cli.output import tell
-from knockon.data.files import atomic_path
 from knockon.errors import InputError
+from knockon.io.files import atomic_path
 from knockon.report.text import plain
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def simulate(
 
 
 def write_world(world: "World", folder: Path, seed: int) -> None:
-    from knockon.data.export import write_in_place
+    from knockon.io.export import write_in_place
 
     if seed < 0:
         raise InputError(f"The seed is {seed}, but it must be 0 or more.")

@@ -1,1 +1,1 @@
-"""Tables and graphs in, an immutable Log out. The only place that knows files, ids and labels."""
+"""The immutable Log and what it is made of. Nothing here opens a file."""

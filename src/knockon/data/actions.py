@@ -1,15 +1,16 @@
 """What can be done: one of a few labels, or numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from knockon.data.codes import as_text, examples, factorise
+from knockon.data.codes import as_text, examples, factorise, look_up, widened
 from knockon.data.spelling import as_number
 from knockon.errors import InputError
 
-Label = int | float | str
+Label = int | float | str | tuple[int | float, ...]
+"""A tuple where the action has several columns."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,14 @@ class Labels:
     """Codes from the commonest to the rarest, so that a label's spelling decides nothing."""
     treated: int | None = None
     """The code of "action 1"."""
+    aliases: tuple[float, ...] = ()
+    """Where the labels are a statistics package's value labels: the number behind each, which names it
+    too."""
     discrete: ClassVar[bool] = True
+
+    @property
+    def columns(self) -> int:
+        return np.size(self.labels[0])
 
     @property
     def width(self) -> int:
@@ -33,7 +41,7 @@ class Labels:
         first = np.full(len(self.labels), len(actions))
         np.minimum.at(first, actions, np.arange(len(actions)))
         ranking = np.lexsort((first, -np.bincount(actions, minlength=len(first))))
-        return type(self)(self.labels, tuple(ranking.tolist()), self.treated)
+        return replace(self, ranking=tuple(ranking.tolist()))
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         return (np.asarray(actions)[..., None] == np.array(self.ranking[1:])).astype(np.float32)
@@ -41,8 +49,14 @@ class Labels:
     def parse(self, values: Any) -> np.ndarray:
         """Codes for raw labels; -1 for one that was never logged."""
         values = np.asarray(values)
+        if self.columns > 1:
+            numeric = values.dtype.kind in "biuf"
+            return look_up(
+                list(map(tuple, widened(values).reshape(len(values), -1).tolist())) if numeric else values,
+                self.labels,
+            )
         if values.dtype.kind in "biuf":
-            distinct = np.unique(values.astype(np.float64))
+            distinct = np.unique(values := widened(values))
             codes = np.searchsorted(distinct, values)  # several times faster than asking for the inverse
             return np.array([self._code(value) for value in distinct.tolist()], np.int32)[codes.ravel()]
         codes, names = factorise(values.ravel())
@@ -53,7 +67,10 @@ class Labels:
         if as_text(value) in names:
             return names.index(as_text(value))
         number, numbers = as_number(as_text(value)), [as_number(name) for name in names]
-        return numbers.index(number) if number is not None and numbers.count(number) == 1 else -1
+        for known in (numbers, list(self.aliases)):
+            if number is not None and known.count(number) == 1:
+                return known.index(number)
+        return -1
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """Raw labels, as in `Log.columns`."""
@@ -63,12 +80,13 @@ class Labels:
         return np.array(self.ranking, np.int32)[rng.integers(len(self.labels), size=n)]
 
     def to_dict(self) -> dict[str, Any]:
-        lists = {"labels": list(self.labels), "ranking": list(self.ranking)}
+        lists = {"labels": list(self.labels), "ranking": list(self.ranking), "aliases": list(self.aliases)}
         return {"type": "labels", **lists, "treated": self.treated}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(tuple(stored["labels"]), tuple(stored["ranking"]), stored["treated"])
+        labels = tuple(tuple(label) if isinstance(label, list) else label for label in stored["labels"])
+        return cls(labels, tuple(stored["ranking"]), stored["treated"], tuple(stored["aliases"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +107,10 @@ class Numbers:
     @property
     def width(self) -> int:
         return len(self.low)
+
+    @property
+    def columns(self) -> int:
+        return self.width
 
     def refitted(self, actions: np.ndarray) -> Self:
         return self.fit(actions)

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+LONGEST_EXACT = 2**53
+"""Past this, float64 cannot tell neighbouring whole numbers apart."""
+
 
 def factorise(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """Codes, and the distinct values in order of appearance."""
@@ -45,6 +48,23 @@ def as_text(value: Any) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def widened(values: np.ndarray) -> np.ndarray:
+    """As float64. Single precision becomes the shortest decimal that it stands for: 0.7, not 0.699999988."""
+    wide = np.array(values, np.float64) if values.dtype.kind == "f" and values.itemsize < 8 else None
+    if wide is None:
+        return np.asarray(values, np.float64)
+    flat, narrow = wide.reshape(-1), values.reshape(-1)
+    left = np.flatnonzero(np.isfinite(flat) & (flat != np.round(flat)))
+    places = np.finfo(values.dtype).precision - 1 - np.floor(np.log10(abs(flat[left]))).astype(int)
+    for _ in range(4):
+        scale = 10.0 ** np.maximum(places, 0)
+        rounded = np.round(flat[left] * scale) / scale
+        same = rounded.astype(values.dtype) == narrow[left]
+        flat[left[same]] = rounded[same]
+        left, places = left[~same], places[~same] + 1
+    return wide
 
 
 def natural_order(ids: np.ndarray) -> np.ndarray:

@@ -2,98 +2,156 @@
 
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from knockon.data.codes import renumber
-from knockon.data.column import Column
+from knockon.data.codes import factorise
 from knockon.errors import InputError
 
 DAY = 86_400_000_000
 """In microseconds, as all moments and lengths here."""
+ORDERS = ("day-first", "month-first", "month-year")
 
+Refuse = Callable[[np.ndarray, str], None]
+"""Raises if any text is marked, with this problem."""
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](?:\d{4}|\d\d)\b")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_AND_NUMBER = re.compile(rf"(?i)({_MONTH})[-. ']+(\d\d)")
+_TIME_OF_DAY = r"\d\d?:\d\d|\d\d? ?[ap]m$"
 _MOMENT = re.compile(
-    rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|(19|20)\d\d-(W?\d\d)$|\d\d?:\d\d|\d\d? ?[ap]m$|{_YEAR_LAST.pattern}"
-    rf"|(\w+,? )?(\d\d?\w{{0,2}}[-. ]+{_MONTH}|{_MONTH}[-. ]+\d)"
+    rf"(?i)\d{{4}}[-/.]\d\d?[-/.]\d|{_TIME_OF_DAY}|{_YEAR_LAST.pattern}"
+    rf"|(\w+,? )?(\d\d?\w{{0,2}}[-. ]*{_MONTH}|{_MONTH}[-. ']+\d)"
 )
+_YEAR, _PART = r"(?P<year>(?:19|20)\d\d)", r"(?P<part>Q[1-4]|W\d\d?|M?(?:0?[1-9]|1[0-2]))"
+_PERIODS = [
+    re.compile(f"(?i){form}") for form in (rf"{_YEAR}(?:[-/ ]|(?=\D)){_PART}", rf"{_PART}[-/ ]{_YEAR}")
+]
+_UNTIL = re.compile(r"/(?=\d{4}-)|\s(?:-|to)\s|\s?[–—]\s?|(?<=^\d\d:\d\d)-|(?<=^\d:\d\d)-")
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 
 
-@dataclass(frozen=True)
-class Moments:
-    """The distinct moments of a column, in microseconds from 1970, and each row's position among them."""
+class Moments(NamedTuple):
+    """In microseconds from 1970."""
 
-    codes: np.ndarray
     local: np.ndarray
     """As the clock on the wall showed."""
     instant: np.ndarray
-    """In UTC where the offset is written, so that steps stay even when the clocks change."""
+    """In UTC where the offset is known, so that steps stay even when the clocks change."""
+    zoned: bool = False
+
+    @classmethod
+    def of(cls, moments: Sequence[datetime], time_zone: str | None = None) -> Self:
+        """A moment with no offset is already in `time_zone`, and any other is moved there."""
+        if time_zone:
+            zone = ZoneInfo(time_zone)
+            moments = [
+                each.astimezone(zone) if each.tzinfo else each.replace(tzinfo=zone) for each in moments
+            ]
+        local = np.array([each.replace(tzinfo=None) for each in moments], "datetime64[us]").astype(np.int64)
+        offset = np.array([each.utcoffset() or 0 for each in moments], "timedelta64[us]").astype(np.int64)
+        return cls(local, local - offset, any(each.tzinfo for each in moments))
 
 
-def read_moments(column: Column, date_order: str | None) -> Moments | None:
-    """None unless the column holds dates or times."""
-    if column.values.dtype.kind == "M":
-        column.refuse(np.isnat(column.values), "every row needs a date or time.")
-        codes, distinct = renumber(column.values.astype("datetime64[us]").view(np.int64))
-        return Moments(codes, distinct, distinct)
-    levels = column.levels or ()
-    if sum(bool(_MOMENT.match(text)) for text in levels[:100]) * 2 <= len(levels[:100]):
-        return None
-    day_first = _day_first(column, levels, date_order)
-    parsed = [_parse(text, day_first) for text in levels]
+def holds_dates(texts: Iterable[str | None]) -> bool:
+    """Whether most of the first texts are dates or times, or all are weeks, months or quarters."""
+    first = list(islice(filter(None, texts), 100))
+    mostly = 2 * sum(bool(_MOMENT.match(text)) for text in first) > len(first)
+    return mostly or (bool(first) and all(map(_period, first)))
+
+
+def is_time_of_day(text: str) -> bool:
+    return bool(re.match(_TIME_OF_DAY, text, re.IGNORECASE))
+
+
+def has_year(text: str) -> bool:
+    return bool(re.search(rf"(?i)\d{{4}}|{_YEAR_LAST.pattern}|\d[-. ]*{_MONTH}[-. ]*\d\d(?!:)", text))
+
+
+def parse_moments(texts: Sequence[str], date_order: str | None, refuse: Refuse) -> list[datetime]:
+    shown = shown_order(texts)
+    first, second = _leading_pairs(texts).T
+    if (order := date_order or shown) in (None, "month-year"):
+        problem = "the day or the month could come first. Set `date_order` to day-first or month-first."
+        refuse(first != second, problem)
+    refuse((second if order == "day-first" else first) > 12, f"it is not a {order} date like the others.")
+    parsed = [_parse(text, order) for text in texts]
     problem = "it is not a date or time like the others. Write it as 2024-01-31 09:00."
-    column.refuse(np.array([moment is None for moment in parsed])[column.values], problem)
-    known = [moment for moment in parsed if moment]
-    local = np.array([moment.replace(tzinfo=None) for moment in known], "datetime64[us]").astype(np.int64)
-    offset = np.array([moment.utcoffset() or 0 for moment in known], "timedelta64[us]").astype(np.int64)
-    return Moments(column.values, local, local - offset)
+    refuse(np.array([moment is None for moment in parsed], bool), problem)
+    return [moment for moment in parsed if moment]
 
 
-def shown_order(column: Column) -> str | None:
-    """The order of day and month, if a day past the 12th shows it."""
-    first, second = _leading_pairs(column.levels or ()).T > 12
+def as_datetimes(values: np.ndarray, name: str, date_order: str | None) -> np.ndarray:
+    """A column of text, with None for a gap, as local datetime64."""
+    codes, levels = factorise(values)
+    known = np.array([text is not None for text in levels], bool)
+    texts = [text for text in levels if text is not None]
+
+    def refuse(bad: np.ndarray, problem: str) -> None:
+        if bad.any():
+            raise InputError(f"{name} has {texts[bad.argmax()][:60]!r}: {problem}")
+
+    moments = np.full(len(levels), np.datetime64("NaT", "us"))
+    moments[known] = Moments.of(parse_moments(texts, date_order, refuse)).local
+    return moments[codes]
+
+
+def shown_order(texts: Sequence[str]) -> str | None:
+    """The order that the dates show: a day past the 12th, or months that follow each other in Dec-23,
+    Jan-24."""
+    if texts and all(map(_MONTH_AND_NUMBER.fullmatch, texts)):
+        by_month, by_day = (_spread(texts, *reading) for reading in (("month-year", "M"), (None, "D")))
+        return "month-year" if by_month < by_day else None
+    first, second = _leading_pairs(texts).T > 12
     return "day-first" if first.any() else "month-first" if second.any() else None
 
 
-def _leading_pairs(levels: Sequence[str]) -> np.ndarray:
-    pairs = [match.groups() if (match := _YEAR_LAST.match(text)) else (0, 0) for text in levels]
+def _spread(texts: Sequence[str], order: str | None, unit: str) -> float:
+    """How many of the shortest wait the dates span, if they are read in this order."""
+    parsed = [_parse(text, order) for text in texts]
+    waits = np.diff(np.unique(np.array(parsed, f"datetime64[{unit}]")).astype(np.int64))
+    return np.inf if None in parsed or not len(waits) else waits.sum() / waits.min() + waits.min() / 100
+
+
+def _leading_pairs(texts: Sequence[str]) -> np.ndarray:
+    pairs = [match.groups() if (match := _YEAR_LAST.match(text)) else (0, 0) for text in texts]
     return np.array(pairs, int).reshape(-1, 2)
 
 
-def _day_first(column: Column, levels: Sequence[str], date_order: str | None) -> bool:
-    pairs = _leading_pairs(levels)
-    first, second = pairs.T
-    if date_order is None and not (pairs > 12).any():
-        problem = "the day or the month could come first. Set `date_order` to day-first or month-first."
-        column.refuse((first != second)[column.values], problem)
-    day_first = date_order == "day-first" if date_order else bool((first > 12).any())
-    order = "day-first" if day_first else "month-first"
-    column.refuse(
-        ((second if day_first else first) > 12)[column.values], f"it is not a {order} date like the others."
-    )
-    return day_first
-
-
-def _parse(text: str, day_first: bool) -> datetime | None:
-    if not _MOMENT.match(text):
+def _period(text: str) -> datetime | None:
+    """The start of a week, month or quarter such as 2024-W07, 02/2024 or 2024Q1."""
+    if not (match := _PERIODS[0].fullmatch(text) or _PERIODS[1].fullmatch(text)):
         return None
+    year, kind, count = int(match["year"]), match["part"][0].upper(), int(match["part"].lstrip("QqWwMm"))
+    if kind == "W":
+        return datetime.fromordinal(date.fromisocalendar(year, 1, 1).toordinal() + 7 * (count - 1))
+    return datetime(year, 3 * count - 2 if kind == "Q" else count, 1)
+
+
+@lru_cache(2**14)  # rules meet the same dates at every step of a rollout
+def _parse(text: str, order: str | None) -> datetime | None:
+    """Of a range, the start; or the end, where only that has a year."""
+    if len(ends := _UNTIL.split(text)) == 2 and _MOMENT.match(ends[1]):
+        text = ends[has_year(ends[1]) and not has_year(ends[0]) and not is_time_of_day(ends[1])]
+    if not _MOMENT.match(text):
+        return _period(text)
+    if order == "month-year" and (match := _MONTH_AND_NUMBER.fullmatch(text)):
+        text = f"1 {match[1]} {match[2]}"
     try:
         return datetime.fromisoformat(text)
     except ValueError:
         from dateutil import parser
+    day_first = order == "day-first" and bool(_YEAR_LAST.match(text))
     try:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # of zone names such as CET, which leave the time as written
-            return parser.parse(
-                text, default=datetime(1970, 1, 1), dayfirst=day_first and bool(_YEAR_LAST.match(text))
-            )
+        with warnings.catch_warnings(action="ignore"):  # of zone names such as CET, which are left as written
+            return parser.parse(text, default=datetime(1970, 1, 1), dayfirst=day_first)
     except (ValueError, OverflowError):
         return None
 
@@ -108,3 +166,15 @@ def parse_length(text: str, option: str) -> int:
     ):
         raise InputError(f"`{option}` must be a length of time such as 30min, 1h, 1d or 1w, not {text!r}.")
     return length
+
+
+def iso_text(moments: np.ndarray) -> np.ndarray:
+    """2024-03-01, or 2024-03-01 09:00:00, as objects; fractions of a second only where there are any."""
+    known = moments[~np.isnat(moments)]
+    for unit in ("D", "s", "us"):
+        rounded = moments.astype(f"datetime64[{unit}]")
+        if (known.astype(rounded.dtype) == known).all():
+            break
+    return np.array(
+        [text if text == "NaT" else text.replace("T", " ") for text in rounded.astype(str).tolist()], object
+    )

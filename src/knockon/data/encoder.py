@@ -1,13 +1,14 @@
 """Raw covariates in, model features out."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from knockon.data.codes import factorise, look_up
+from knockon.data.dates import as_datetimes, holds_dates
 
 MOST_LEVELS = 64
 PROFILE = 8
@@ -43,6 +44,20 @@ class Scaled:
             out[:, 0] = np.where(missing, 0, (values - self.centre) / self.scale)
         if self.gaps:
             out[:, -1] = missing
+
+
+@dataclass(frozen=True)
+class Dated(Scaled):
+    """Dates or times that nearly all differ, and so would say nothing as categories."""
+
+    date_order: str | None = None
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        super().write(_days(values, self.date_order), out)
+
+
+def _days(values: np.ndarray, date_order: str | None) -> np.ndarray:
+    return (as_datetimes(values, "A covariate", date_order) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
 @dataclass(frozen=True)
@@ -103,14 +118,14 @@ class Encoder:
     parts: Mapping[str, Scaled | OneHot]
 
     @classmethod
-    def fit(cls, covariates: Mapping[str, np.ndarray], actions: np.ndarray) -> Self:
+    def fit(cls, covariates: Mapping[str, np.ndarray], actions: np.ndarray, date_order: str | None) -> Self:
         """`actions` are encoded."""
-        return cls(
-            {
-                name: Scaled.fit(values) if values.dtype.kind == "f" else Profiled.of(values, actions)
-                for name, values in covariates.items()
-            }
-        )
+        return cls({name: _fitted(values, actions, date_order) for name, values in covariates.items()})
+
+    @property
+    def texts(self) -> list[str]:
+        """The covariates that are read as text."""
+        return [name for name, part in self.parts.items() if type(part) is not Scaled]
 
     @property
     def width(self) -> int:
@@ -144,10 +159,19 @@ class Encoder:
         return cls({part["name"]: _restored(part) for part in stored["parts"]})
 
 
+def _fitted(values: np.ndarray, actions: np.ndarray, date_order: str | None) -> Scaled | OneHot:
+    if values.dtype.kind == "f":
+        return Scaled.fit(values)
+    if holds_dates(values) and len(set(values.tolist())) > max(MOST_LEVELS, len(values) / 2):
+        return replace(Dated.fit(_days(values, date_order)), date_order=date_order)
+    return Profiled.of(values, actions)
+
+
 def _restored(part: dict[str, Any]) -> Scaled | OneHot:
     if "usual" in part:
         usual = np.array(part["usual"], np.float64).reshape(len(part["every"]), -1)
         return Profiled(tuple(part["levels"]), tuple(part["every"]), tuple(map(tuple, usual.tolist())))
     if "levels" in part:
         return OneHot(tuple(part["levels"]))
-    return Scaled(float(part["centre"]), float(part["scale"]), bool(part["gaps"]))
+    scaled = float(part["centre"]), float(part["scale"]), bool(part["gaps"])
+    return Dated(*scaled, part["date_order"]) if "date_order" in part else Scaled(*scaled)

@@ -1,24 +1,19 @@
 """Which units affect which."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from knockon.data import edge_files, limits, maps
+from knockon.data import limits
 from knockon.data.codes import combine, look_up
-from knockon.data.column import Column
-from knockon.data.files import existing
-from knockon.data.links import Links, distinct_ids, plain_links, tidy, with_attributes
 from knockon.data.neighbours import Neighbours
-from knockon.data.points import link_points
-from knockon.data.repeating import repeat_edges
-from knockon.data.roles import radii
+from knockon.data.roles import Radius, radii
 from knockon.errors import InputError
+
+Outline = tuple[np.ndarray, ...]
 
 _STORED = {
     "receiver": np.int32,
@@ -30,6 +25,22 @@ _STORED = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Links:
+    """`sender` affects `receiver`; both are positions in `ids`."""
+
+    ids: np.ndarray
+    receiver: np.ndarray
+    sender: np.ndarray
+    weight: np.ndarray
+    kind: np.ndarray
+    """Positions in `kinds`."""
+    kinds: tuple[str, ...] = ("neighbour",)
+    source: str = "the graph"
+    """How it was read, in words."""
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph(Links):
     """Text ids in natural order, and sorted edges between them with no self-loops or repeats."""
@@ -38,7 +49,7 @@ class Graph(Links):
     """Each unit's group, in place of edges: the members of a group all affect each other."""
     points: np.ndarray | None = None
     """Units × 2, for maps."""
-    outlines: tuple[maps.Outline, ...] | None = None
+    outlines: tuple[Outline, ...] | None = None
     """Each unit's polygons as (corners, 2) arrays, for maps."""
     lonlat: bool = False
     """Whether `points` and `outlines` are in degrees."""
@@ -62,136 +73,61 @@ class Graph(Links):
         group = np.where(node >= 0, np.append(self.group, 0)[node], len(self.ids) + np.arange(len(node)))
         return Neighbours.from_groups(combine(frame, group[unit]))
 
-    @classmethod
-    def from_links(cls, links: Links, directed: bool | None = True) -> Self:
-        return cls(**vars(tidy(links, directed)))
-
-    @classmethod
-    def from_map(cls, found: maps.Map, directed: bool | None = True) -> Self:
-        graph = cls.from_links(found.links, directed is not False)
-        return replace(graph, points=found.points, outlines=found.outlines, lonlat=found.lonlat)
-
-    @classmethod
+    @staticmethod
     def from_edges(
-        cls,
         edges: Any,
         *,
         directed: bool | None = None,
         edge_type: str | None = None,
         edge_weight: str | None = None,
-    ) -> Self:
+    ) -> "Graph":
         """A table or list of pairs, whose second unit affects the first; or a .gal, .gwt or polygon file."""
-        suffix = suffix_of(edges)
-        if suffix not in (".gal", ".gwt", *maps.SUFFIXES):
-            return cls.from_links(edge_files.read_edge_list(edges, edge_type, edge_weight), directed)
-        if edge_type or (edge_weight and suffix != ".gwt"):
-            raise InputError(
-                f"`edge_type` and `edge_weight` name columns of an edge list, and {edges} has none."
-            )
-        if suffix in maps.SUFFIXES:
-            return cls.from_polygons(edges)
-        path = existing(edges)
-        try:
-            links = (
-                edge_files.read_gal(path)
-                if suffix == ".gal"
-                else edge_files.read_gwt(path, bool(edge_weight))
-            )
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        return cls.from_links(links, directed is not False)
+        return _sources().from_edges(edges, directed, edge_type, edge_weight)
 
-    @classmethod
-    def from_groups(cls, units: Any, groups: Any = None) -> Self:
+    @staticmethod
+    def from_groups(units: Any, groups: Any = None) -> "Graph":
         """Units and their groups, or one mapping from unit to group. A unit with no group is alone."""
-        if groups is None and hasattr(units, "items"):
-            units, groups = ([pair[at] for pair in units.items()] for at in (0, 1))
-        codes, ids = distinct_ids(units, "the groups")
-        group, names = Column.of("group", "the groups", groups).ids(gaps=True)
-        if len(group) != len(codes):
-            raise InputError(
-                f"There are {len(codes):,} units but {len(group):,} groups. Give one for each unit."
-            )
-        group = group[np.argsort(codes)]
-        group[group < 0] = len(names) + np.arange((group < 0).sum())
-        return replace(cls.from_links(plain_links(ids, codes[:0], codes[:0], "groups")), group=group)
+        return _sources().from_groups(units, groups)
 
-    @classmethod
+    @staticmethod
     def from_points(
-        cls,
         units: Iterable[Any],
         points: Any,
         *,
         nearest: int | None = None,
-        radius: float | Sequence[float] | None = None,
+        radius: Radius = None,
         lonlat: bool = False,
-    ) -> Self:
+    ) -> "Graph":
         """`points` is units × 2. With `lonlat`, distances are in kilometres. Several radii make rings."""
-        codes, ids = distinct_ids(units, "the points")
-        points = np.asarray(points)
-        if points.dtype.kind not in "iuf" or points.shape != (len(codes), 2) or not len(codes):
-            raise InputError(
-                f"`points` must hold two numbers for each of the {len(codes):,} units; its shape is "
-                f"{points.shape}."
-            )
-        points = points[np.argsort(codes)].astype(np.float64)
-        return cls.from_map(
-            maps.Map(link_points(ids, points, nearest, radii(radius), lonlat), points, None, lonlat)
-        )
+        return _sources().from_points(units, points, nearest, radius, lonlat)
 
-    @classmethod
+    @staticmethod
     def from_polygons(
-        cls,
-        shapes: Any,
-        *,
-        graph_id: str | None = None,
-        nearest: int | None = None,
-        radius: float | Sequence[float] | None = None,
-    ) -> Self:
+        shapes: Any, *, graph_id: str | None = None, nearest: int | None = None, radius: Radius = None
+    ) -> "Graph":
         """A polygon file or GeoDataFrame, with ids in `graph_id`. Shapes that touch are neighbours."""
-        return cls.from_map(maps.read_map(shapes, graph_id, nearest, radii(radius)))
+        return _sources().maps.read_map(shapes, graph_id, nearest, radii(radius))
 
-    @classmethod
-    def from_h3(cls, cells: Iterable[Any], *, rings: int = 1) -> Self:
-        return cls.from_map(maps.link_cells(cells, rings))
+    @staticmethod
+    def from_h3(cells: Iterable[Any], *, rings: int = 1) -> "Graph":
+        return _sources().maps.link_cells(cells, rings)
 
-    @classmethod
-    def from_scipy(cls, matrix: Any, units: Iterable[Any], *, directed: bool | None = None) -> Self:
+    @staticmethod
+    def from_scipy(matrix: Any, units: Iterable[Any], *, directed: bool | None = None) -> "Graph":
         """Entry (i, j) is the weight with which `units[j]` affects `units[i]`."""
-        codes, ids = distinct_ids(units, "the matrix")
-        if np.shape(matrix) != (len(ids), len(ids)):
-            raise InputError(f"The matrix has shape {np.shape(matrix)}, but there are {len(ids):,} units.")
-        entries = sparse.coo_array(matrix)
-        links = plain_links(ids, codes[entries.row], codes[entries.col], "the matrix")
-        return cls.from_links(
-            with_attributes(links, None, Column.of("weight", "the matrix", entries.data)), directed
-        )
+        return _sources().from_scipy(matrix, units, directed)
 
-    @classmethod
-    def from_libpysal(cls, weights: Any) -> Self:
+    @staticmethod
+    def from_libpysal(weights: Any) -> "Graph":
         """A libpysal Graph or W, with its weights."""
-        return cls.from_scipy(
-            weights.sparse,
-            weights.id_order if hasattr(weights, "id_order") else weights.unique_ids,
-            directed=True,
-        )
+        return _sources().from_libpysal(weights)
 
-    @classmethod
+    @staticmethod
     def from_networkx(
-        cls, network: Any, *, edge_type: str | None = None, edge_weight: str | None = None
-    ) -> Self:
+        network: Any, *, edge_type: str | None = None, edge_weight: str | None = None
+    ) -> "Graph":
         """u → v means that u affects v. `edge_type` and `edge_weight` name attributes of the edges."""
-        source = "the NetworkX graph"
-        codes, ids = distinct_ids(network.nodes, source)
-        code, edges = dict(zip(network.nodes, codes.tolist(), strict=True)), list(network.edges(data=True))
-        sender, receiver = (np.array([code[edge[at]] for edge in edges], np.int32) for at in (0, 1))
-        kind, weight = (
-            Column.of(name, source, [edge[2].get(name) for edge in edges]) if name else None
-            for name in (edge_type, edge_weight)
-        )
-        return cls.from_links(
-            with_attributes(plain_links(ids, receiver, sender, source), kind, weight), network.is_directed()
-        )
+        return _sources().from_networkx(network, edge_type, edge_weight)
 
     def to_arrays(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """Numeric arrays and JSON-safe names, for `from_arrays`. Outlines are left out."""
@@ -242,5 +178,39 @@ class Graph(Links):
         return graph
 
 
-def suffix_of(source: Any) -> str:
-    return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
+def _sources() -> Any:
+    from knockon.io.graphs import sources
+
+    return sources
+
+
+def repeat_edges(graph: Links, node: np.ndarray, unit: np.ndarray, frame: np.ndarray) -> Neighbours:
+    """Repeats the graph in every frame, among the units present there. `node` is each unit's, or -1."""
+    rows, units, kinds = len(unit), len(node), len(graph.kinds)
+    unit_of = np.full(len(graph.ids), -1, np.int32)
+    unit_of[node[node >= 0]] = np.flatnonzero(node >= 0)
+    receiver, sender = unit_of[graph.receiver], unit_of[graph.sender]
+    kept = (receiver >= 0) & (sender >= 0)
+    once = Neighbours.from_edges(
+        units, receiver[kept], sender[kept], graph.weight[kept], graph.kind[kept], kinds
+    )
+    pools = once.pool[unit].ravel()
+    sizes = np.diff(once.members.indptr)[pools]
+    limits.require(
+        sizes.sum(dtype=np.int64),
+        limits.ROW_EDGES,
+        "edges over all episodes and steps",
+        "Use fewer episodes or neighbours.",
+    )
+    members = once.members[pools]
+    frames = int(frame[-1]) + 1
+    if rows == frames * units:
+        index = members.indices + np.repeat(np.repeat(frame * np.int32(units), kinds), sizes)
+    else:
+        base = frame.astype(np.int64) * units
+        wanted = members.indices + np.repeat(np.repeat(base, kinds), sizes)
+        index = np.searchsorted(base + unit, wanted).clip(max=rows - 1).astype(np.int32)
+        members.data[(base + unit)[index] != wanted] = 0
+    members = sparse.csr_array((members.data, index, members.indptr), shape=(rows * kinds, rows))
+    members.eliminate_zeros()
+    return Neighbours(members, np.arange(rows * kinds, dtype=np.int32).reshape(rows, kinds))

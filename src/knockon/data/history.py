@@ -46,7 +46,11 @@ def first_steps(log: Log) -> Log:
     if (log := starting_rows(log)).store is not None:
         return log
     space = log.space.refitted(log.actions)
-    encoder = Encoder.fit({name: log.columns[name] for name in log.encoder.parts}, space.encode(log.actions))
+    encoder = Encoder.fit(
+        {name: log.columns[name] for name in log.encoder.parts},
+        space.encode(log.actions),
+        log.roles.date_order,
+    )
     return replace(log, encoder=encoder, space=space, sequential=False)
 
 

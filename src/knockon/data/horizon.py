@@ -70,11 +70,11 @@ class Horizon:
 
 
 def _common_length(log: Log) -> int:
+    if log.length and len(log.episode_ids) > 1:
+        return log.length
     acted = ~log.closing
     lengths = np.zeros(len(log.episode_ids), int)
     np.maximum.at(lengths, log.episode[acted], log.step[acted] + 1)
-    if len(lengths) > 1 and np.ptp(lengths) == 0:
-        return int(lengths[0])
     found = "one trajectory" if len(lengths) == 1 else f"episodes of {lengths.min()} to {lengths.max()} steps"
     raise InputError(
         f"The log has {found}, so say how far to look: horizon= a number of steps, 'inf' with a discount, "

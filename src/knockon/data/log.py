@@ -7,20 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from knockon.data import transitions
 from knockon.data.actions import ActionSpace, Label
 from knockon.data.codes import renumber
 from knockon.data.encoder import Encoder
 from knockon.data.graph import Graph
 from knockon.data.neighbours import Neighbours
-from knockon.data.placement import GraphSource
-from knockon.data.roles import Names, Roles, listed, radii
+from knockon.data.roles import Names, Radius, Roles
 from knockon.data.rows import Rows
-from knockon.data.vocabulary import Reading
-from knockon.errors import InputError
 
 if TYPE_CHECKING:
-    from knockon.data.store import Store
+    from knockon.io.parquet_dataset.store import Store
 
 PART_ROWS = 250_000
 MANY_EPISODES = 10
@@ -69,10 +65,14 @@ class Log:
     """Where each row stood in the user's table, from 0."""
     clock: np.ndarray | None = None
     """The time of day, from 0 to 1, where `time` is a timestamp."""
+    length: int | None = None
+    """The number of steps in an episode, if all have the same by the clock on the wall."""
     withheld: np.ndarray | None = None
     """In one part of a split log: the other part's rows. They act as neighbours, but teach no fit."""
     source: str = "the table"
     """How the table was read, in words."""
+    timing: str = ""
+    """The same for its times, where there was anything to infer."""
     notes: tuple[str, ...] = ()
     part_rows: int = PART_ROWS
     """A large log is worked on in parts of whole episodes, of about this many rows."""
@@ -133,6 +133,10 @@ class Log:
     def rows(self) -> Rows:
         return Rows(self.columns, self.frame, self.unit, self.unit_ids, self.neighbours, self.step)
 
+    def everywhere(self, name: str) -> np.ndarray:
+        """Every value that a column takes, also in the rows that are on disk."""
+        return self.columns[name] if self.store is None else self.store.distinct(name)
+
     def take(self, rows: np.ndarray, whole_frames: bool = False) -> Self:
         """These rows alone (sorted indices), with the same encoder and action space."""
         later = self.successor[rows]
@@ -185,7 +189,7 @@ class Log:
         coords: Names = (),
         lonlat: Names = (),
         nearest: int | None = None,
-        radius: float | Sequence[float] | None = None,
+        radius: Radius = None,
         action_type: str | None = None,
         treated: Label | None = None,
         ends: str | None = None,
@@ -193,39 +197,16 @@ class Log:
         episode_length: str | None = None,
         step_length: str | None = None,
         date_order: str | None = None,
+        time_zone: str | None = None,
         decimal: str | None = None,
+        unbalanced: bool = False,
         part_rows: int = PART_ROWS,
     ) -> "Log":
         """Reads one long table: a file, a pandas, polars or Arrow frame, or a dict of columns."""
-        from knockon.data.opening import read_log
+        keywords = {name: value for name, value in locals().items() if name != "cls"}
+        from knockon.io.logs.opening import read_log
 
-        if covariates is None:
-            raise InputError("Name the `covariates`: what was known before acting. If nothing was, say none.")
-        roles = Roles(
-            action=listed(action),
-            outcome=outcome,
-            covariates=listed(covariates),
-            unit=unit,
-            episode=episode,
-            time=time,
-            terminal=terminal,
-            propensity=propensity,
-            score_where=score_where,
-            cluster=cluster,
-            sample_weight=sample_weight,
-            group=group,
-            coords=listed(coords),
-            lonlat=listed(lonlat),
-            nearest=nearest,
-            radius=radii(radius),
-            episode_length=episode_length,
-            step_length=step_length,
-            date_order=date_order,
-            decimal=decimal,
-            categorical=listed(categorical),
-        )
-        source = GraphSource(graph, directed, edge_type, edge_weight, graph_id)
-        return read_log(table, Reading(roles, source, action_type, treated, ends, part_rows))
+        return read_log(**keywords)
 
     @classmethod
     def from_transitions(
@@ -240,6 +221,7 @@ class Log:
         start: Any = None,
         start_states: Any = None,
         propensity: Any = None,
+        autoreset: bool | None = None,
         names: Sequence[str] | None = None,
         categorical: Names = (),
         action_type: str | None = None,
@@ -249,56 +231,17 @@ class Log:
 
         `start` marks the transitions that leave a starting state; `start_states` lists such states.
         """
-        rewards = transitions.vector("reward", reward).numbers()
-        never = np.zeros(len(rewards), bool)
-        moves = transitions.Transitions(
-            state=transitions.spread(state, names=names),
-            action=transitions.action_columns(action),
-            reward=rewards,
-            next_state=transitions.spread(next_state, names=names),
-            terminal=never if terminal is None else transitions.vector("terminal", terminal).flags(),
-            cutoff=never if cutoff is None else transitions.vector("cutoff", cutoff).flags(),
-            start=None if start is None else transitions.vector("start", start).flags(),
-            propensity=None if propensity is None else transitions.vector("propensity", propensity).numbers(),
-        )
-        given = None if start_states is None else transitions.spread(start_states, names=names)
-        return cls._from_moves(moves, given, categorical, action_type, treated)
+        keywords = {name: value for name, value in locals().items() if name != "cls"}
+        from knockon.io.transitions.arrays import read_arrays
+
+        return read_arrays(**keywords)
 
     @classmethod
     def from_minari(cls, dataset: Any) -> "Log":
         """A Minari data set, or the id of one on this computer."""
-        moves, discrete = transitions.read_minari(dataset)
-        return cls._from_moves(moves, None, (), "labels" if discrete else "numbers", None)
+        from knockon.io.transitions.minari import read_minari
 
-    @classmethod
-    def _from_moves(
-        cls,
-        moves: transitions.Transitions,
-        start_states: dict[str, np.ndarray] | None,
-        categorical: Names,
-        action_type: str | None,
-        treated: Label | None,
-    ) -> "Log":
-        table, start, notes = transitions.as_table(moves, start_states)
-        log = cls.from_table(
-            table,
-            action=list(moves.action),
-            outcome="reward",
-            covariates=list(moves.state),
-            episode="episode",
-            time="step",
-            terminal="terminal",
-            propensity=None if moves.propensity is None else "propensity",
-            categorical=categorical,
-            action_type=action_type,
-            treated=treated,
-        )
-        return replace(
-            log,
-            start=start[log.position],
-            source=f"{len(moves.reward):,} transitions",
-            notes=(*log.notes, *notes),
-        )
+        return read_minari(dataset)
 
 
 _COPIED = (

@@ -8,7 +8,7 @@ import numpy as np
 from knockon.data.codes import examples, look_up
 from knockon.errors import InputError
 
-_LEAST_SHARE = 0.75
+LEAST_SHARE = 0.75
 """Of the smaller side. A log may cover part of a map, and an edge list need not name islands."""
 
 
@@ -25,20 +25,43 @@ def match_ids(units: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndar
     return node, lost[node[lost] >= 0]
 
 
+def _are_positions(units: np.ndarray, nodes: np.ndarray) -> bool:
+    """Whether the nodes count the table's units from 0 or 1, or are its ids shifted by one."""
+    if not all(map(str.isdecimal, nodes)) or len(nodes[-1]) > 12 or (first := int(nodes[0])) > 1:
+        return False
+    last, ours = int(nodes[-1]), {_loose(name) for name in units}
+    shifted = (
+        str(first) not in ours and str(last + 1) in ours
+        if first == 0
+        else "0" in ours and str(last) not in ours
+    )
+    return shifted or last - first + 1 == len(units)
+
+
 def _loose(name: str) -> str:
     """Spreadsheets drop leading zeros and add .0."""
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", name).casefold()
 
 
-def join_ids(units: np.ndarray, nodes: np.ndarray, source: str) -> tuple[np.ndarray, list[str]]:
-    """As `match_ids`, but refuses a graph that is about other units, and notes what is left over."""
+def join_ids(units: np.ndarray, nodes: np.ndarray, source: str, named: bool) -> tuple[np.ndarray, list[str]]:
+    """As `match_ids`, but refuses a graph that is about other units, and notes what is left over.
+
+    Unless the nodes are `named`, by a map's property, they may be mere row numbers.
+    """
     node, loose = match_ids(units, nodes)
     matched, lost = int((node >= 0).sum()), units[node < 0]
     spare = np.delete(nodes, node[node >= 0])
-    if matched < _LEAST_SHARE * min(len(units), len(nodes)):
+    if matched < LEAST_SHARE * min(len(units), len(nodes)):
         raise InputError(
             f"Only {matched:,} of the table's {len(units):,} units match the {len(nodes):,} ids in {source}. "
             f"The table has {examples(lost)}; the graph has {examples(spare)}. Use the same ids in both."
+        )
+    if len(lost) and len(spare) and not named and _are_positions(units, nodes):
+        raise InputError(
+            f"The ids in {source} run from {nodes[0]} to {nodes[-1]}, like row numbers: the table has "
+            f"{examples(lost, 3)} instead of {examples(spare, 3)}. Build the graph with "
+            "the table's ids. If they are "
+            "the same ids, take the ones that the table lacks out of the graph."
         )
     notes = []
     if len(loose):

@@ -1,15 +1,20 @@
 """Which column plays which part."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from knockon.data import limits
+from knockon.data.dates import ORDERS
 from knockon.errors import InputError
 
 Names = str | Sequence[str]
+Radius = float | str | Sequence[float | str] | None
+_LATITUDE = re.compile(r"(?i)(?<![a-z])lat(itude)?(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,16 @@ class Roles:
     coords: tuple[str, ...] = ()
     lonlat: tuple[str, ...] = ()
     nearest: int | None = None
-    radius: tuple[float, ...] = ()
+    radius: tuple[float | str, ...] = ()
     episode_length: str | None = None
     step_length: str | None = None
     date_order: str | None = None
     decimal: str | None = None
     categorical: tuple[str, ...] = ()
+    time_zone: str | None = None
+    unbalanced: bool = False
+    value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For each column that a statistics package has labelled: the number behind each label."""
 
     @property
     def ids(self) -> list[str]:
@@ -44,15 +53,18 @@ class Roles:
     @property
     def names(self) -> list[str]:
         """Every column that has a role."""
+        return list(dict.fromkeys(filter(None, self._every)))
+
+    @property
+    def _every(self) -> tuple[str | None, ...]:
         single = (self.outcome, self.time, self.terminal, self.propensity, self.sample_weight)
-        every = (*self.ids, *self.action, *self.covariates, *single, *self.coords, *self.lonlat)
-        return [name for at, name in enumerate(every) if name and name not in every[:at]]
+        return (*self.ids, *self.action, *self.covariates, *single, *self.coords, *self.lonlat)
 
     def check(self) -> None:
         """Refuses roles that contradict each other."""
         if not self.action or not self.outcome:
             raise InputError("Name the `action` and the `outcome` columns.")
-        if odd := [name for name in self.names if not isinstance(name, str)]:
+        if odd := [name for name in self._every if name and not isinstance(name, str)]:
             raise InputError(f"A column is named by text, not by {odd[0]!r}.")
         limits.require(len(self.covariates), limits.COVARIATES, "covariates", "Keep those that matter most.")
         before = {
@@ -78,8 +90,21 @@ class Roles:
             raise InputError("Give two columns as either `coords` (x, y) or `lonlat` (longitude, latitude).")
         if self.group and (self.coords or self.lonlat):
             raise InputError("Give either `group` or coordinates, not both.")
-        if self.date_order not in (None, "day-first", "month-first"):
-            raise InputError(f"`date_order` must be day-first or month-first, not {self.date_order!r}.")
+        if self.date_order not in (None, *ORDERS):
+            raise InputError(f"`date_order` must be one of {', '.join(ORDERS)}, not {self.date_order!r}.")
+        if any(map(_LATITUDE.search, self.lonlat[:1])):
+            raise InputError(
+                f"`lonlat` takes the longitude first, but {self.lonlat[0]!r} looks like a latitude."
+            )
+        if any(map(_LATITUDE.search, self.coords)):
+            raise InputError("`coords` are on a plane, but these look like degrees. Give them as `lonlat`.")
+        try:
+            if self.time_zone:
+                ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, TypeError, OSError):
+            raise InputError(
+                f"`time_zone` is {self.time_zone!r}. Give a name such as America/New_York."
+            ) from None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -101,8 +126,10 @@ def listed(names: Names | None) -> tuple[str, ...]:
     return () if names is None else tuple(dict.fromkeys(map(str, names)))
 
 
-def radii(radius: float | Sequence[float] | None) -> tuple[float, ...]:
+def radii(radius: Radius) -> tuple[float | str, ...]:
+    """Numbers, or text where a distance names its unit."""
+    given = np.array(() if radius is None else radius, object).ravel().tolist()
     try:
-        return () if radius is None else tuple(np.array(radius, np.float64).ravel().tolist())
+        return tuple(each if re.fullmatch(r"[\d.]+ ?[a-zA-Z]+", str(each)) else float(each) for each in given)
     except (TypeError, ValueError):
         raise InputError(f"`radius` must be a distance or a list of distances, not {radius!r}.") from None

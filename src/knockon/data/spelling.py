@@ -17,10 +17,14 @@ CURRENCY = "$€£¥₹"
 
 _GRAMMAR = r"[-+]?(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
 _NUMBER = {mark: re.compile(_GRAMMAR.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
+_DURATIONS = (
+    re.compile(r"(-?\d+) days?,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?)"),
+    re.compile(r"P(?=.*T)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"),
+)
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
 
 
 def fold(name: str) -> str:
@@ -35,11 +39,22 @@ def as_number(text: str, decimal: str = ".") -> float | None:
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
         text = "-" + (negative[1] or negative[2])
     if not _NUMBER[decimal].fullmatch(text):
-        return TRUTH.get(text.lower())
+        return TRUTH.get(text.lower(), _seconds(text))
     try:
         return float(re.sub(rf"[^-+\deE{decimal}]", "", text).replace(",", "."))
     except ValueError:
         return None
+
+
+def _seconds(text: str) -> float | None:
+    """A duration as pandas, Python or ISO 8601 writes it: 0 days 00:01:30, or PT1M30S."""
+    if not (match := _DURATIONS[0].fullmatch(text) or _DURATIONS[1].fullmatch(text)) or not any(
+        match.groups()
+    ):
+        return None
+    return sum(
+        float(part or 0) * size for part, size in zip(match.groups(), (86_400, 3600, 60, 1), strict=True)
+    )
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

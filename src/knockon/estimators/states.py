@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from knockon.data.codes import factorise, renumber
+from knockon.data.encoder import Dated
 from knockon.data.log import Log
 
 FEW_VALUES = 8
@@ -107,7 +108,12 @@ def moving_states(log: Log) -> list[State]:
         codes = renumber(values)[0] if numeric else factorise(values)[0]
         now, then = codes[rows], codes[log.successor[rows]]
         step, frame = log.step[rows], log.frame[rows]
-        if (now == then).all() or _decides(now, then, frame) or _decides(step, then, frame):
+        if (
+            isinstance(log.encoder.parts[name], Dated)
+            or (now == then).all()
+            or _decides(now, then, frame)
+            or _decides(step, then, frame)
+        ):
             continue
         if not numeric or codes.max() < FEW_VALUES:
             commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]

@@ -85,7 +85,13 @@ class Rehearsal:
 
     def _once(self, levels: np.ndarray) -> Policy:
         first, roles, space = [self.menu.actions[levels]], self.log.roles, self.log.space
-        return Scripted(lambda rows: first.pop() if first else space.parse(rows.columns[roles.action[0]]))
+        return Scripted(
+            lambda rows: (
+                first.pop()
+                if first
+                else space.parse(np.column_stack([rows.columns[name] for name in roles.action]))
+            )
+        )
 
     def _scripts(self, copies: int) -> Scripts:
         few = self.order[: int(PLAYED_ROWS / (copies * self.rows_per_rollout)) + 1]

@@ -13,9 +13,9 @@ from knockon.data.codes import examples
 from knockon.data.graph import Graph
 from knockon.data.log import Log
 from knockon.data.rows import Rows
-from knockon.data.upcoming import Upcoming
 from knockon.errors import InputError
-from knockon.learning import archive
+from knockon.io import archive
+from knockon.io.logs.upcoming import Upcoming
 from knockon.learning.choosers import Allocator, Chooser, FixedList, places
 from knockon.learning.view import View
 from knockon.policies import Decision, Policy
@@ -60,7 +60,7 @@ class LearnedPolicy:
         """
         if not isinstance(step, Integral) or step < 0:
             raise InputError(f"step is {step!r}. Give a whole number from 0.")
-        if not _is_observation(table):
+        if not _is_observation(table, self.view.reads):
             return self._act(self.view.read(table, graph), step)
         if self._needs_all_units:
             raise InputError(
@@ -69,7 +69,8 @@ class LearnedPolicy:
         scene = self.view.observe(table, step)
         self._require_ids(self.view.roles.unit in scene.rows.columns)
         actions = self.chooser.choose(scene)
-        return self.labelled(actions).tolist()[0] if self.space.discrete else actions[0]
+        single = self.space.discrete and self.space.columns == 1
+        return self.labelled(actions).tolist()[0] if single else self.labelled(actions).reshape(-1)
 
     def actions_table(
         self, table: Any, graph: Graph | None = None, progress: Callable[[str], None] | None = None
@@ -92,7 +93,9 @@ class LearnedPolicy:
         """The same policy on another log, whose labels may have other codes and whose units may be new."""
         view = self.view
         for name in view.encoder.parts:
-            if name not in log.encoder.parts or (name in log.encoder.levels) != (name in view.encoder.levels):
+            texts = name in log.encoder.texts, name in view.encoder.texts
+            digits = texts == (True, False) and all(map(str.isdecimal, filter(None, log.columns[name])))
+            if name not in log.encoder.parts or (texts[0] != texts[1] and not digits):
                 raise InputError(
                     f"The learned policy reads {name!r}. Name it in `covariates`, with the same type."
                 )
@@ -159,7 +162,7 @@ class LearnedPolicy:
 
     def labelled(self, actions: np.ndarray) -> np.ndarray:
         """Actions as the log spelled them."""
-        whole = isinstance(self.space, Labels) and all(isinstance(label, int) for label in self.space.labels)
+        whole = isinstance(self.space, Labels) and np.array(self.space.labels).dtype.kind == "i"
         return self.space.decode(actions).astype(np.int64) if whole else self.space.decode(actions)
 
 
@@ -185,10 +188,17 @@ def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
     return LearnedPolicy.load(path)
 
 
-def _is_observation(given: Any) -> bool:
+def _is_observation(given: Any, names: frozenset[str]) -> bool:
     """A table has named columns of equal length, or is a file."""
     if isinstance(given, Mapping):
-        return all(np.ndim(value) == 0 for value in given.values())
+        if all(
+            np.isscalar(value) or value is None or getattr(value, "ndim", 1) == 0 or hasattr(value, "year")
+            for value in given.values()
+        ):
+            return True
+        # Otherwise the names must be those of the entries of its arrays, as goal_0 and goal_1 are.
+        stems = tuple(f"{key}_" for key in given)
+        return not given.keys() >= names and all(name in given or name.startswith(stems) for name in names)
     return isinstance(given, np.ndarray | np.generic | list | tuple | int | float)
 
 

@@ -26,6 +26,7 @@ from knockon.nets.deepset import Params, Shape
 from knockon.nets.patches import pad
 from knockon.nets.sparsity import Limit, Size
 from knockon.options import Options
+from knockon.workers import jax_defaults
 
 WIDTH = 64
 RATE = 0.005
@@ -54,6 +55,7 @@ class QChooser:
     space: ActionSpace
     kind: ClassVar[str] = "q"
 
+    @jax_defaults()
     def choose(self, scene: Scene) -> np.ndarray:
         states, space = with_step(scene.features, scene.step, self.steps), self.space
         size = 1 if len(states) == 1 else CHUNK
@@ -80,6 +82,7 @@ class QChooser:
         return {"caution": self.caution.strength, "steps": self.steps}
 
     @classmethod
+    @jax_defaults()
     def restore(cls, arrays: Mapping[str, np.ndarray], settings: dict[str, Any], space: ActionSpace) -> Self:
         def network(prefix: str) -> Params:
             own = (name for name in arrays if name.startswith(prefix))

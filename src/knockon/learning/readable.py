@@ -7,8 +7,8 @@ import numpy as np
 from knockon.data.codes import as_text
 from knockon.data.encoder import OneHot
 from knockon.data.log import Log
-from knockon.data.sql import identifier, literal
 from knockon.learning.menu import Menu
+from knockon.policies.sql import identifier, literal
 
 MOST_TERMS = 3
 WORTH_A_TERM = 0.03

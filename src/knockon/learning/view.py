@@ -9,16 +9,17 @@ import numpy as np
 
 from knockon.data.codes import as_text, examples, renumber
 from knockon.data.encoder import Encoder
-from knockon.data.expression import Expression, quoted
 from knockon.data.graph import Graph
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.data.roles import Roles
 from knockon.data.rows import Rows
-from knockon.data.upcoming import Upcoming, read_upcoming
 from knockon.errors import InputError
-from knockon.learning.archive import section
+from knockon.io.archive import section
+from knockon.io.logs.upcoming import Upcoming, read_upcoming
+from knockon.io.transitions.spaces import spread_one
 from knockon.learning.choosers import Arrays, Scene
+from knockon.policies.expression import Expression, quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class View:
     @classmethod
     def of(cls, log: Log, linked: bool, eligible: str | None) -> Self:
         view = cls(log.roles, log.encoder, log.graph if linked else None, _times(log), eligible)
+        if view._condition:
+            view._condition.require_known(log.columns, log.everywhere)
         if not view.eligibility(log.rows).any():
             raise InputError(f"No row meets the condition {quoted(str(eligible))}. Widen `eligible`.")
         return view
@@ -44,7 +47,7 @@ class View:
         roles = self.roles
         names = [name for name in (*roles.covariates, roles.unit, roles.episode, roles.time) if name]
         return Expression(
-            str(self.eligible), names, "Add a column to `covariates` if it is known before acting."
+            str(self.eligible), names, "Add a column to `covariates` if it is known before acting.", roles
         )
 
     @property
@@ -79,9 +82,9 @@ class View:
         """One row on its own: values in the order of the covariates, or by name."""
         names = self.roles.covariates
         if isinstance(observation, Mapping):
-            given = {name: np.array([value], object) for name, value in observation.items()}
+            given = spread_one(observation)
         else:
-            values = np.asarray(observation, object).reshape(-1, 1)
+            values = list(spread_one(observation).values())
             if len(values) != len(names):
                 raise InputError(
                     f"An observation has {len(names)} value(s), {examples(names)}, not {len(values)}. "
@@ -90,8 +93,9 @@ class View:
             given = dict(zip(names, values, strict=True))
         self.require(given)
         wanted = self.reads | {self.roles.unit, self.roles.time if len(self.times) else None}
-        columns = {name: self._cell(name, cell[0]) for name, cell in given.items() if name in wanted}
-        ids, first = np.array([columns.get(self.roles.unit, [""])[0] or ""], object), np.zeros(1, np.int32)
+        columns = {name: self._cell(name, cell) for name, cell in given.items() if name in wanted}
+        unit = columns[self.roles.unit][0] if self.roles.unit in columns else None
+        ids, first = np.array([unit or ""], object), np.zeros(1, np.int32)
         rows = Rows(columns, first, first, ids, step=np.array([step]))
         return Scene(
             rows, self._features(rows), self._steps(rows), Neighbours.none(1), self.eligibility(rows)
@@ -103,13 +107,17 @@ class View:
         return scene._replace(neighbours=self._neighbours(replace(scene.rows, neighbours=scene.neighbours)))
 
     def _cell(self, name: str, value: Any) -> np.ndarray:
-        if name in self.encoder.levels or name in self.roles.ids:
+        if name in self.encoder.texts or name in self.roles.ids:
             gap = value is None or (isinstance(value, float) and np.isnan(value))
-            return np.array([None if gap else as_text(value)], object)
+            labels = {code: label for label, code in self.roles.value_labels.get(name, {}).items()}
+            text: Any = None if gap else labels.get(value, as_text(value))
+            return np.array([text], object)
         try:
             return np.array([value], np.float64)
         except (TypeError, ValueError):
-            raise InputError(f"The observation has {value!r} for {name!r}, which must be a number.") from None
+            raise InputError(
+                f"The observation has {str(value)!r} for {name!r}, which must be a number."
+            ) from None
 
     def scene(self, rows: Rows) -> Scene:
         """`rows` are in order of frame and unit."""

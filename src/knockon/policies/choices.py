@@ -27,12 +27,12 @@ class Choices:
         if values.dtype == bool and values.ndim == 1:
             off, on = self.switch
             return Decision(actions=np.where(values, on, off).astype(np.int32))
-        width = 1 if self.space.discrete else self.space.width
+        width = self.space.columns
         if (given := int(np.prod(values.shape[1:]))) != width:
             raise InputError(f"{self.rule} gives {given} value(s) per row, but the action has {width}.")
         if not self.space.discrete:
             return Decision(actions=self.numbers(values, rows).reshape(-1, width))
-        labels = values.reshape(-1)
+        labels = values.reshape(-1) if width == 1 else values
         codes = self.space.parse(labels)
         unseen = labels[codes < 0]
         return Decision(actions=codes, unseen=_spelling(unseen[0]) if len(unseen) else None)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from numbers import Real
 
-from knockon.data.expression import Expression, quoted, split_call
 from knockon.data.log import Log
 from knockon.data.parts import is_large
 from knockon.errors import InputError
 from knockon.policies.choices import Choices
+from knockon.policies.expression import Expression, quoted, split_call
 from knockon.policies.functions import Function
 from knockon.policies.protocol import Policy, Rule
 from knockon.policies.rules import Chance, Direct, Top, Uniform
@@ -48,16 +48,22 @@ def as_policy(rule: Rule, log: Log, treated: object = None) -> Policy:
     raise InputError(f"A rule is text, a function or a policy, not {type(rule).__name__}.")
 
 
+def _expression(text: str, log: Log) -> Expression:
+    expression = Expression(text, log.columns, _HINT, log.roles)
+    expression.require_known(log.columns, log.everywhere)
+    return expression
+
+
 def _from_text(text: str, log: Log, treated: object) -> Policy:
     choices = Choices(f"The rule {quoted(text)}", log.space, treated)
     form, arguments = split_call(text)
     if form not in _FORMS:
-        return Direct(Expression(text, log.columns, _HINT), choices)
+        return Direct(_expression(text, log), choices)
     if len(arguments) != len(_FORMS[form]):
         raise InputError(f"{choices.rule} must have the form {form}({', '.join(_FORMS[form])}).")
     if form == "uniform":
         return Uniform(log.space)
-    expression = Expression(arguments[-1], log.columns, _HINT)
+    expression = _expression(arguments[-1], log)
     if form == "chance":
         return Chance(expression, choices)
     if not (arguments[0].isdecimal() and len(arguments[0]) < 19):

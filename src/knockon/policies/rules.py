@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockon.data.actions import ActionSpace, Labels
-from knockon.data.expression import Expression
 from knockon.data.rows import Rows
 from knockon.policies.choices import Choices
+from knockon.policies.expression import Expression
 from knockon.policies.protocol import Decision
 
 

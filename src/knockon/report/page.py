@@ -8,9 +8,9 @@ from importlib.metadata import version
 
 from matplotlib.figure import Figure
 
-from knockon.data.files import atomic_path
 from knockon.data.log import Log
 from knockon.errors import InputError
+from knockon.io.files import atomic_path
 from knockon.learning.effects import Effects
 from knockon.learning.learned import LEARNED, Learned
 from knockon.report import html, plots, words

@@ -94,6 +94,8 @@ def _design(log: Log) -> dict[str, str]:
     }
     if log.sequential:
         design["time"] = _time(log)
+    if log.roles.date_order:
+        design["dates"] = log.roles.date_order
     if log.cluster is not None:
         design["clusters"] = f"{log.roles.cluster}: {_count(int(log.cluster.max()) + 1, 'cluster')}"
     if log.propensity is not None:
@@ -134,7 +136,13 @@ def _outcome(log: Log) -> str:
 def _covariate(log: Log, name: str) -> str:
     values = log.columns[name]
     gaps = int((values == None if values.dtype == object else np.isnan(values)).sum())  # noqa: E711
-    kind = "categories" if name in log.encoder.levels else "numbers"
+    kind = (
+        "categories"
+        if name in log.encoder.levels
+        else "numbers"
+        if values.dtype != object
+        else "times, in order"
+    )
     return f"{name} ({kind}, {_count(gaps, 'gap')})" if gaps else f"{name} ({kind})"
 
 
@@ -144,6 +152,7 @@ def _graph(log: Log) -> str:
         return "none, so units are taken not to affect each other"
     degree = np.diff(neighbours.members.indptr)[neighbours.pool].sum(axis=1) - neighbours.shared
     shape = "groups" if neighbours.shared else f"{_count(neighbours.kinds, 'type')} of edge"
+    shape = f"{log.graph.source}; {shape}" if log.graph and log.graph.source != shape else shape
     return (
         f"{shape}; a row has {degree.min():,} to {degree.max():,} neighbours, "
         f"{degree.mean():.1f} on average; {_count(int((degree == 0).sum()), 'row')} with none"
@@ -154,7 +163,10 @@ def _time(log: Log) -> str:
     lengths = np.zeros(len(log.episode_ids), int)
     np.maximum.at(lengths, log.episode, log.step + 1)
     steps = "1 step" if lengths.max() == 1 else f"{_range(lengths)} steps"
-    return f"{steps} an episode; {_count(int(log.terminal.sum()), 'terminal row')}"
+    return (
+        f"{steps} an episode; {_count(int(log.terminal.sum()), 'terminal row')}"
+        + f"; {log.timing}" * bool(log.timing)
+    )
 
 
 def _range(values: np.ndarray) -> str:

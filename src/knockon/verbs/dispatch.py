@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 
-from threadpoolctl import threadpool_limits
-
 from knockon.data.history import first_steps, with_history
 from knockon.data.horizon import Horizon
 from knockon.data.log import FEWEST_OUTCOMES, Log
@@ -13,7 +11,7 @@ from knockon.errors import InputError
 from knockon.options import Options
 from knockon.policies import Policy
 from knockon.verbs.findings import Findings
-from knockon.workers import run_all
+from knockon.workers import computing, run_all
 
 
 def find(log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Options) -> Findings:
@@ -28,7 +26,7 @@ def find(log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Op
         return findings
 
     # The estimators import JAX, which waits until the input is known to be good.
-    with threadpool_limits(1):  # the matrices are small, and idle BLAS threads would spin against JAX's
+    with computing():
         if not log.sequential:
             from knockon.verbs.one_shot import OneShotStudy
 

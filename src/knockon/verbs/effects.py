@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from threadpoolctl import threadpool_limits
-
 from knockon.data.actions import Label
 from knockon.data.history import starting_rows
 from knockon.data.horizon import Horizon
@@ -18,6 +16,7 @@ from knockon.results import Estimate
 from knockon.verbs.dispatch import find, require_outcomes
 from knockon.verbs.findings import Finding
 from knockon.verbs.wording import caveats_of, estimand
+from knockon.workers import computing
 
 SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 _MIXED = "Over time a unit's action and its neighbours' feed back on each other. Use horizon=1 to part them."
@@ -58,7 +57,7 @@ def effects(
 
     from knockon.verbs.spillovers import Spillovers  # it imports JAX, which waits for good input
 
-    with threadpool_limits(1):
+    with computing():
         return Spillovers.of(log, switch, options).effects()
 
 

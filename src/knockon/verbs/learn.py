@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal, get_args
 
-from threadpoolctl import threadpool_limits
-
 from knockon.data.actions import Label
 from knockon.data.codes import combine
 from knockon.data.horizon import Horizon
@@ -19,6 +17,7 @@ from knockon.learning.settings import QSettings
 from knockon.learning.view import View
 from knockon.options import Options, Pooling, Progress, Scheduler, require_whole
 from knockon.verbs.trial import Trial
+from knockon.workers import computing
 
 Kind = Literal["auto", "rule", "list"]
 
@@ -79,7 +78,7 @@ def learn(
     trial = Trial(split, view, span, options)
 
     # The learners import JAX, which waits until the input is known to be good.
-    with threadpool_limits(1):
+    with computing():
         if menu is None:
             from knockon.learning.q_policy import learn_q
 

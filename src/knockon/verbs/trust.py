@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from knockon.data.actions import Label
 from knockon.data.horizon import Horizon
@@ -17,6 +16,7 @@ from knockon.options import Options, Pooling, Progress
 from knockon.policies import Rule, as_policies
 from knockon.results import SCHEMA_VERSION, Estimate
 from knockon.verbs.dispatch import require_outcomes
+from knockon.workers import computing
 
 if TYPE_CHECKING:
     from knockon.estimators.probes import Probes
@@ -150,7 +150,7 @@ def trust(
     parsed = as_policies(policies, log, treated) if policies else {}
     rows, log = log.extent[0], sample_of(log)
     require_outcomes(log)
-    with threadpool_limits(1):
+    with computing():
         probes, study = _fit(log, options)
         options.say("Running the trust checks")
         tests = {name: _run(name, probes, options) for name in QUESTIONS}

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from knockon.data.codes import examples, look_up
-from knockon.data.column import Column
-from knockon.data.sources import open_table
 from knockon.errors import InputError
+from knockon.io.tables.column import Column
+from knockon.io.tables.sources import open_table
 from knockon.worlds.network import Network
 
 

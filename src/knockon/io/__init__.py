@@ -1,0 +1,1 @@
+"""Files, frames and other libraries' objects in; Logs and Graphs out. No statistics import this."""

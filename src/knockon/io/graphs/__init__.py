@@ -1,0 +1,1 @@
+"""Edge lists, neighbour files, maps and other libraries' graphs."""

@@ -1,0 +1,1 @@
+"""A Parquet log that stays on disk."""

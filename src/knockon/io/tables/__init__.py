@@ -1,0 +1,1 @@
+"""A table in any container, as named columns."""

@@ -1,0 +1,106 @@
+"""Compressed files, other encodings and workbooks, all turned into plain UTF-8 text."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from knockon.data import limits
+from knockon.errors import InputError
+from knockon.io.tables.column import spelled
+from knockon.io.tables.table import the_one_with
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_CHUNK = 2**23
+
+
+def write_plain(path: Path, plain: Path, expected: Sequence[str]) -> str:
+    """Writes the table in `path` to `plain`, and says what form it had."""
+    with plain.open("w", encoding="utf-8", newline="") as out:
+        if path.suffix.lower() in WORKBOOKS:
+            sheet, rows = _sheet(path, expected)
+            csv.writer(out, lineterminator="\n").writerows(map(spelled, row) for row in rows)
+            return f"sheet {sheet!r}"
+        text, encoding = read_text(path)
+        limits.require(text.count("\n"), limits.ROWS, f"lines in {path}", "Use fewer episodes.")
+        out.write(text)
+        return encoding.upper().removesuffix("-SIG")
+
+
+def read_text(path: Path) -> tuple[str, str]:
+    """The text, with plain line ends, and its encoding."""
+    import chardet
+
+    try:
+        with _open_bytes(path) as stream:
+            data = bytearray()
+            while chunk := stream.read(_CHUNK):
+                data += chunk
+                _require_modest(path, len(data))
+        encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+        return io.TextIOWrapper(io.BytesIO(data), encoding or "").read(), encoding or ""
+    except (UnicodeError, LookupError):
+        raise InputError(f"{path} is not text in one encoding. Give CSV in UTF-8, Parquet or xlsx.") from None
+    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
+        raise InputError(f"Cannot unpack {path}: {error}. Export it again.") from None
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".zip":
+        return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    with zipfile.ZipFile(path) as archive:
+        files = [file for file in archive.infolist() if not (file.is_dir() or "__MACOSX" in file.filename)]
+        if len(files) != 1 or files[0].flag_bits & 1:
+            raise InputError(
+                f"{path} must hold one table and need no password. Unpack it and name the table."
+            )
+        return archive.open(files[0])
+
+
+def _require_modest(path: Path, size: int) -> None:
+    limit = max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * path.stat().st_size)
+    limits.require(size, limit, f"bytes packed in {path}", "Unpack it yourself, or save it as Parquet.")
+
+
+def _sheet(path: Path, expected: Sequence[str]) -> tuple[str, list[list[Any]]]:
+    """The one sheet that has the expected columns."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            _require_small_sheets(path)
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in book.sheet_names
+            }
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path} as a workbook: {error}. Save it again as xlsx or CSV."
+        ) from None
+    tops = {name: [str(cell) for row in rows[:50] for cell in row] for name, rows in sheets.items() if rows}
+    return (name := the_one_with(expected, tops, path, "sheet")), sheets[name]
+
+
+def _require_small_sheets(path: Path) -> None:
+    """The reader allocates a sheet's whole rectangle, so one far cell can exhaust memory."""
+    with zipfile.ZipFile(path) as archive:
+        _require_modest(path, sum(file.file_size for file in archive.infolist()))
+        for name in archive.namelist():
+            if "worksheets/" in name and name.endswith(".xml"):
+                xml = archive.read(name)
+                letters = set(re.findall(rb' r="([A-Z]{1,3})\d', xml))
+                width = max(
+                    (sum((c - 64) * 26**k for k, c in enumerate(word[::-1])) for word in letters), default=0
+                )
+                height = max(map(int, re.findall(rb'<row r="(\d{1,10})"', xml)), default=0)
+                way_out = "Delete stray cells far from the table, or save it as CSV."
+                limits.require(width * height, limits.SHEET_CELLS, f"cells in a sheet of {path}", way_out)

@@ -1,0 +1,1 @@
+"""From a column of times to episodes and steps."""

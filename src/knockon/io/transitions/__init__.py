@@ -1,0 +1,1 @@
+"""Loose transitions and Minari data sets, laid out as episodes."""
