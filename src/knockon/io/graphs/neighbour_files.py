@@ -9,7 +9,7 @@ from knockon.data.graph import Links
 from knockon.errors import InputError
 from knockon.io.graphs.links import plain_links, read_ids, with_attributes
 from knockon.io.tables.column import Column
-from knockon.io.tables.text_files import read_text
+from knockon.io.tables.text_files import open_text
 
 
 def read_gal(path: Path) -> Links:
@@ -57,8 +57,8 @@ def _is_count(word: str) -> bool:
 
 def _header_and_lines(path: Path) -> tuple[int, Iterator[tuple[int, list[str]]]]:
     limits.require(path.stat().st_size, limits.GRAPH_FILE_BYTES, f"bytes in {path}", "Use an edge list.")
-    numbered = enumerate(read_text(path)[0].split("\n"), 1)
-    lines = iter([(number, line.split()) for number, line in numbered if line.strip()])
+    with open_text(path) as text:
+        lines = iter([(number, line.split()) for number, line in enumerate(text, 1) if line.strip()])
     header = next(lines, (0, [""]))[1]
     if not _is_count(count := header[min(1, len(header) - 1)]):
         raise InputError(

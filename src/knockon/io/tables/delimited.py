@@ -93,7 +93,7 @@ class _Reader:
                 numbers = with_gaps(cells.cast(pa.float64()))
             except pa.ArrowInvalid:
                 return None
-        if (numbers != numbers.round())[numbers == numbers].any():
+        if (numbers[:1000] > np.floor(numbers[:1000])).any():
             return numbers
         coded = (abs(numbers) > LONGEST_EXACT).any() or pc.any(
             pc.match_substring_regex(cells, r"^0\d")

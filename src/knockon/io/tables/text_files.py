@@ -6,9 +6,13 @@ import gzip
 import io
 import lzma
 import re
+import shutil
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +23,7 @@ from knockon.io.tables.table import the_one_with
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_CHUNK = 2**23
+_CHUNK = 2**20
 
 
 def write_plain(path: Path, plain: Path, expected: Sequence[str]) -> str:
@@ -29,24 +33,24 @@ def write_plain(path: Path, plain: Path, expected: Sequence[str]) -> str:
             sheet, rows = _sheet(path, expected)
             csv.writer(out, lineterminator="\n").writerows(map(spelled, row) for row in rows)
             return f"sheet {sheet!r}"
-        text, encoding = read_text(path)
-        limits.require(text.count("\n"), limits.ROWS, f"lines in {path}", "Use fewer episodes.")
-        out.write(text)
-        return encoding.upper().removesuffix("-SIG")
+        with open_text(path) as text:
+            shutil.copyfileobj(text, out, _CHUNK)
+            return text.encoding.upper().removesuffix("-SIG")
 
 
-def read_text(path: Path) -> tuple[str, str]:
-    """The text, with plain line ends, and its encoding."""
+@contextmanager
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     import chardet
 
     try:
         with _open_bytes(path) as stream:
-            data = bytearray()
-            while chunk := stream.read(_CHUNK):
-                data += chunk
-                _require_modest(path, len(data))
+            packed = path.suffix.lower() in (*_OPENERS, ".zip")
+            chunks = islice(iter(partial(stream.read, _CHUNK), b""), _most_unpacked(path) // _CHUNK + 1)
+            data = b"".join(chunks) if packed else stream.read()
+        _require_modest(path, len(data))
+        limits.require(data.count(b"\n"), limits.ROWS, f"lines in {path}", "Use fewer episodes.")
         encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-        return io.TextIOWrapper(io.BytesIO(data), encoding or "").read(), encoding or ""
+        yield io.TextIOWrapper(io.BytesIO(data), encoding or "binary")
     except (UnicodeError, LookupError):
         raise InputError(f"{path} is not text in one encoding. Give CSV in UTF-8, Parquet or xlsx.") from None
     except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
@@ -65,9 +69,14 @@ def _open_bytes(path: Path) -> IO[bytes]:
         return archive.open(files[0])
 
 
+def _most_unpacked(path: Path) -> int:
+    return max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * path.stat().st_size)
+
+
 def _require_modest(path: Path, size: int) -> None:
-    limit = max(limits.UNPACKED_BYTES, limits.PACKING_RATIO * path.stat().st_size)
-    limits.require(size, limit, f"bytes packed in {path}", "Unpack it yourself, or save it as Parquet.")
+    limits.require(
+        size, _most_unpacked(path), f"bytes packed in {path}", "Unpack it yourself, or save it as Parquet."
+    )
 
 
 def _sheet(path: Path, expected: Sequence[str]) -> tuple[str, list[list[Any]]]:
