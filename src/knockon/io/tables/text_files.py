@@ -45,9 +45,10 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     try:
         with _open_bytes(path) as stream:
             packed = path.suffix.lower() in (*_OPENERS, ".zip")
-            chunks = islice(iter(partial(stream.read, _CHUNK), b""), _most_unpacked(path) // _CHUNK + 1)
-            data = b"".join(chunks) if packed else stream.read()
-        _require_modest(path, len(data))
+            read = partial(stream.read, _CHUNK if packed else -1)
+            chunks = list(islice(iter(read, b""), _most_unpacked(path) // _CHUNK + 1))
+        _require_modest(path, sum(map(len, chunks)))
+        data = b"".join(chunks)
         limits.require(data.count(b"\n"), limits.ROWS, f"lines in {path}", "Use fewer episodes.")
         encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
         yield io.TextIOWrapper(io.BytesIO(data), encoding or "binary")
