@@ -7,9 +7,9 @@ import common
 import numpy as np
 
 from knockon.data.rows import Rows
-from knockon.inference.blocks import unit_links
-from knockon.learning.search import Problem, search
-from knockon.learning.simulated import Simulated
+from knockon.inference.dependence import unit_links
+from knockon.learning.allocation.search import Problem, search
+from knockon.learning.allocation.simulated import Simulated
 
 FRESH_SEED = 2**40
 FRESH_ROWS = 12_000
@@ -69,10 +69,10 @@ def list_returns(world, lists, episodes=20):
     """Lists × units: each unit's true discounted return, with the same luck for every list."""
     rng, returns = np.random.default_rng, np.zeros(lists.shape)
     for index, levels in enumerate(lists):
-        luck = rng(FRESH_SEED)
-        state = world.start(luck, (episodes, world.units))
+        noise = rng(FRESH_SEED)
+        state = world.start(noise, (episodes, world.units))
         for step in range(world.options["horizon"]):
-            outcome, changed = world.advance(luck, state, np.tile(levels, (episodes, 1)), step)
+            outcome, changed = world.advance(noise, state, np.tile(levels, (episodes, 1)), step)
             returns[index] += world.options["discount"] ** step * outcome.mean(axis=0)
             state |= changed
     return returns

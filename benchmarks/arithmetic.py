@@ -26,16 +26,16 @@ def operations(params, rows, nodes):
 
 
 def rates():
-    from knockon.estimators.networks import MOST_BATCHES, Networks
-    from knockon.estimators.scoring import Scorer
-    from knockon.inference.blocks import FOLDS
+    from knockon.estimators.one_shot.estimator import OneShotEstimator
+    from knockon.inference.dependence import FOLDS
     from knockon.nets import training
     from knockon.nets.patches import training_batches
+    from knockon.nuisance.networks import MOST_BATCHES, Networks
+    from knockon.nuisance.prediction import Scorer
     from knockon.options import Options
-    from knockon.verbs.one_shot import OneShotStudy
 
     rng, square = np.random.default_rng(0), np.ones((2048, 2048), np.float32)
-    fit = OneShotStudy.of(common.world(SPEC).log(0), Options()).fit
+    fit = OneShotEstimator.of(common.world(SPEC).log(0), Options()).fit
     design, networks, sample = fit.design, fit.regression.networks, fit.sections.sample
     effort = training.Effort.for_rows(len(design.order))
     batches = training_batches(design.neighbours, design.order, effort.batch, MOST_BATCHES, 1, rng)[0]
@@ -46,13 +46,13 @@ def rates():
         * operations(networks.params[0], effort.batch, batches.nodes.shape[1])
     )
     scored = sum(
-        operations(networks.params[0], len(piece.rows), len(piece.nodes)) for _, piece in design.pieces
+        operations(networks.params[0], len(batch.rows), len(batch.nodes)) for _, batch in design.batches
     )
     targets = (sample.targets - fit.regression.centre) / fit.regression.scale
 
     def networks_alone():
-        for fold, piece in design.pieces:
-            networks.predict(fold, piece, design.features[piece.nodes], design.actions[piece.nodes])
+        for fold, batch in design.batches:
+            networks.predict(fold, batch, design.features[batch.nodes], design.actions[batch.nodes])
 
     start = time.process_time()
     Networks.fit(design, targets, rng)  # its outcome is nearly noise-free, so it does not stop early

@@ -4,9 +4,9 @@ import common
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.design import Design
-from knockon.estimators.networks import Networks
-from knockon.inference.blocks import Blocks
+from knockon.inference.dependence import Dependence
+from knockon.nuisance.design.arrays import Design
+from knockon.nuisance.networks import Networks
 
 NOISE = 0.5
 TEST_ROWS = 2000
@@ -20,9 +20,9 @@ def network_error(seed, rows, network, degree=4, sided=False):
     centre, scale = outcome.mean(), outcome.std()
     networks = Networks.fit(design, ((outcome - centre) / scale)[:, None], rng)
     errors = [
-        centre + scale * predicted[:, 0] - truth[piece.rows]
-        for _, piece in fresh.pieces
-        for predicted in networks.predict_all(piece, fresh.features[piece.nodes], fresh.actions[piece.nodes])
+        centre + scale * predicted[:, 0] - truth[batch.rows]
+        for _, batch in fresh.batches
+        for predicted in networks.predict_all(batch, fresh.features[batch.nodes], fresh.actions[batch.nodes])
     ]
     return common.rms(np.concatenate(errors))
 
@@ -46,7 +46,7 @@ def ring(rng, rows, network, degree, sided):
     )
     if network == "concatenated":
         features, neighbours = np.column_stack([x, x[heard], a[heard]]), Neighbours.none(rows)
-    fold, check = Blocks("stretches", unit * 30 // rows).folds(rng)
+    fold, check = Dependence("stretches", unit * 30 // rows).folds(rng)
     design = Design(
         features=features.astype(np.float32),
         actions=a[:, None].astype(np.float32),

@@ -11,9 +11,9 @@ from itertools import product
 import common
 import numpy as np
 
+from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.options import Options
 from knockon.policies import as_policy
-from knockon.verbs.one_shot import OneShotStudy
 
 KAPPAS = (0.2, 0.4, 0.6, 0.8)
 SETTINGS = {"linear": "linear", "nonlinear1": "nonlinear I", "nonlinear2": "nonlinear II"}
@@ -26,7 +26,7 @@ def estimates(spec, pooling, seed):
     world, start = common.world(spec), time.perf_counter()
     log = world.log(seed)
     policies = {name: as_policy(rule, log) for name, rule in world.policies.items()}
-    study = OneShotStudy.of(log, Options(neighbours=pooling, seed=seed))
+    study = OneShotEstimator.of(log, Options(neighbours=pooling, seed=seed))
     values, fitted = [], time.perf_counter() - start
     for method in METHODS:
         start = time.perf_counter()

@@ -13,9 +13,9 @@ import numpy as np
 
 from knockon import evaluate
 from knockon.data.horizon import Horizon
+from knockon.estimators.fitted_q.estimator import find_by_fitted_q
 from knockon.options import Options
 from knockon.policies import as_policies
-from knockon.verbs.fitted_q import find_by_fitted_q
 
 FITS = {"default": None, "local Q": "deepset", "mean-field Q": "mean"}
 

@@ -4,37 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knockon.api import evaluate as evaluate
     from knockon.data.graph import Graph as Graph
     from knockon.data.log import Log as Log
+    from knockon.describe import check as check
     from knockon.errors import InputError as InputError
+    from knockon.estimators.effects import effects as effects
+    from knockon.estimators.trust.checks import trust as trust
+    from knockon.learning.learn import learn as learn
     from knockon.learning.policy import LearnedPolicy as LearnedPolicy
     from knockon.learning.policy import load_policy as load_policy
+    from knockon.planning.sample_size import plan as plan
     from knockon.report.page import write_report as write_report
-    from knockon.results import Estimate as Estimate
-    from knockon.results import Result as Result
-    from knockon.verbs.check import check as check
-    from knockon.verbs.effects import effects as effects
-    from knockon.verbs.evaluate import evaluate as evaluate
-    from knockon.verbs.learn import learn as learn
-    from knockon.verbs.plan import plan as plan
-    from knockon.verbs.trust import trust as trust
+    from knockon.results.estimates import Estimate as Estimate
+    from knockon.results.estimates import Result as Result
 
 # Names load on first use, so that `knockon --help` imports neither NumPy nor JAX.
 _HOMES = {
     "Graph": "data.graph",
     "InputError": "errors",
     "Log": "data.log",
-    "Result": "results",
-    "Estimate": "results",
-    "evaluate": "verbs.evaluate",
-    "effects": "verbs.effects",
-    "learn": "verbs.learn",
-    "plan": "verbs.plan",
+    "Result": "results.estimates",
+    "Estimate": "results.estimates",
+    "evaluate": "api",
+    "effects": "estimators.effects",
+    "learn": "learning.learn",
+    "plan": "planning.sample_size",
     "LearnedPolicy": "learning.policy",
     "load_policy": "learning.policy",
-    "trust": "verbs.trust",
+    "trust": "estimators.trust.checks",
     "write_report": "report.page",
-    "check": "verbs.check",
+    "check": "describe",
 }
 __all__ = list(_HOMES)
 

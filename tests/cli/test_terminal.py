@@ -2,7 +2,7 @@ import pytest
 
 from knockon.report.terminal import show_result
 from knockon.report.text import rounding
-from knockon.results import Estimate, Result
+from knockon.results.estimates import Estimate, Result
 
 
 def around(value, error, *status):

@@ -3,8 +3,8 @@ import pytest
 from scipy import signal, stats
 
 import knockon as ko
-from knockon.inference.blocks import FOLDS, Blocks, find_blocks
-from knockon.inference.scores import Scores
+from knockon.inference.dependence import FOLDS, Dependence, find_dependence
+from knockon.inference.influence import Scores
 from knockon.inference.variance import spread
 
 
@@ -12,26 +12,26 @@ def mean_of(values):
     return Scores(values.mean(), (values - values.mean()) / len(values))
 
 
-def coverage(draws, blocks):
+def coverage(draws, dependence):
     scores = [mean_of(values) for values in draws]
-    return np.mean([abs(each.value) <= spread(each, blocks, each).half_width(0.95) for each in scores])
+    return np.mean([abs(each.value) <= spread(each, dependence, each).half_width(0.95) for each in scores])
 
 
 def test_independent_blocks_give_the_t_interval():
     values = np.tile([-1.0, 1.0], 6)
-    error = spread(mean_of(values), Blocks("units", np.arange(12)), mean_of(values))
+    error = spread(mean_of(values), Dependence("units", np.arange(12)), mean_of(values))
     assert error.half_width(0.9) == pytest.approx(stats.t.ppf(0.95, 11) * stats.sem(values))
 
 
 def test_refits_add_a_grouped_jackknife():
     scores = Scores(0.0, np.zeros(10), refits=np.array([1.0, 2, 3, 4, 5]))
-    assert spread(scores, Blocks("units", np.arange(10)), scores) == pytest.approx((4 / 5 * 10, 4))
+    assert spread(scores, Dependence("units", np.arange(10)), scores) == pytest.approx((4 / 5 * 10, 4))
 
 
 @pytest.mark.parametrize("lag", [0, 0.5, 0.8])
 def test_correlated_days_are_covered(lag):
     days = signal.lfilter([1], [1, -lag], np.random.default_rng(0).normal(size=(1000, 150)))[:, 50:]
-    assert 0.925 < coverage(days, Blocks("episodes", np.arange(100))) < 0.98
+    assert 0.925 < coverage(days, Dependence("episodes", np.arange(100))) < 0.98
 
 
 def test_neighbours_that_share_noise_are_covered():
@@ -42,16 +42,16 @@ def test_neighbours_that_share_noise_are_covered():
     log = ko.Log.from_table(table, unit="unit", action="a", outcome="y", covariates=[], graph=graph)
     noise = rng.normal(size=(n, 400))
     shared = (noise + log.neighbours.total(noise)[:, 0]).T
-    assert coverage(shared, Blocks("units", np.arange(n))) < 0.7
-    assert coverage(shared, find_blocks(log, rng)) > 0.92
+    assert coverage(shared, Dependence("units", np.arange(n))) < 0.7
+    assert coverage(shared, find_dependence(log, rng)) > 0.92
 
 
 def test_an_action_that_lasts_makes_units_the_blocks():
     day, unit = np.indices((20, 30)).reshape(2, -1)
     table = {"day": day, "unit": unit, "a": unit % 2, "y": np.sin(day + unit)}
     log = ko.Log.from_table(table, unit="unit", episode="day", action="a", outcome="y", covariates=[])
-    blocks = find_blocks(log, np.random.default_rng(0))
-    assert (blocks.block == log.unit).all()
-    fold = blocks.folds(np.random.default_rng(0))[0].reshape(20, 30)
+    dependence = find_dependence(log, np.random.default_rng(0))
+    assert (dependence.block == log.unit).all()
+    fold = dependence.folds(np.random.default_rng(0))[0].reshape(20, 30)
     assert (fold == fold[0]).all()
     assert np.bincount(fold[0]).tolist() == [30 // FOLDS] * FOLDS

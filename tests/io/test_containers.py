@@ -8,7 +8,7 @@ import pytest
 
 import knockon as ko
 from knockon.data.codes import widened
-from knockon.data.parts import Split
+from knockon.data.dataset import Split
 
 TIMES = {
     "counted": lambda n: np.arange(n),

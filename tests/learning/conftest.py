@@ -23,9 +23,9 @@ class Ring:
         drawn = {"day": day, "zone": IDS[unit], "demand": np.random.default_rng(seed).normal(size=day.shape)}
         return {name: values.ravel() for name, values in (drawn | columns).items()}
 
-    def log(self, effect, labels=(0, 1), logging=None, noise=0.1, **roles):
+    def log(self, effect, labels=(0, 1), behaviour=None, noise=0.1, **roles):
         rng, demand = np.random.default_rng(1), self.table()["demand"].reshape(DAYS, UNITS)
-        level = logging(rng, demand) if logging else rng.integers(len(labels), size=demand.shape)
+        level = behaviour(rng, demand) if behaviour else rng.integers(len(labels), size=demand.shape)
         sales = rng.normal(demand + effect(demand, level), noise)
         graph = ko.Graph.from_edges(RING, directed=False)
         roles = {"unit": "zone", "episode": "day", "covariates": ["demand"], "graph": graph} | roles

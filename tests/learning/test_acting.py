@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import knockon as ko
-from knockon.learning.choosers import FixedList
-from knockon.learning.menu import Menu
+from knockon.learning.allocation.choosers import FixedList
+from knockon.learning.allocation.menu import Menu
 from knockon.learning.policy import LearnedPolicy
 from knockon.learning.view import View
 from knockon.policies import Decision

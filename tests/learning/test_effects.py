@@ -38,7 +38,7 @@ def test_groups_that_switch_together_give_the_total_alone(ring, capsys):
         return np.repeat(rng.integers(2, size=(len(demand), 3)), 4, axis=1)
 
     groups = ko.Graph.from_groups(ring.ids, np.arange(12) // 4)
-    found = ko.effects(ring.log(lambda _, a: a, logging=together, graph=groups))
+    found = ko.effects(ring.log(lambda _, a: a, behaviour=together, graph=groups))
     assert found.total.value == pytest.approx(1, abs=0.05)
     assert found.direct.status == found.spillover.status == "unsupported"
     show_effects(found)

@@ -7,17 +7,17 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.inference.blocks import find_blocks
-from knockon.learning.choosers import FixedList
+from knockon.inference.dependence import find_dependence
+from knockon.learning.allocation.choosers import FixedList
+from knockon.learning.allocation.menu import Menu
 from knockon.learning.holdout import Holdout
-from knockon.learning.menu import Menu
 from knockon.learning.policy import LearnedPolicy
 from knockon.learning.view import View
 from knockon.options import Options
 
 
 def split_of(log):
-    return Holdout.of(log, find_blocks(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
+    return Holdout.of(log, find_dependence(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
 
 
 def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, learned, tmp_path):

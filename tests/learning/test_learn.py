@@ -58,7 +58,7 @@ def test_list_finds_zones_that_respond_for_no_visible_reason(ring):
 def test_search_keeps_to_rows_where_the_log_tried_the_action(ring):
     log = ring.log(
         lambda demand, a: a * (2 - demand),
-        logging=lambda rng, demand: (demand > 0) * rng.integers(2, size=demand.shape),
+        behaviour=lambda rng, demand: (demand > 0) * rng.integers(2, size=demand.shape),
     )
     learned = ko.learn(log, budget=4, curve=False)
     demand, actions = act(ring, learned.policy)
@@ -72,7 +72,7 @@ def test_search_does_not_treat_both_of_a_pair_if_the_log_never_did(ring):
 
     pairs = ko.Graph.from_groups(ring.ids, np.arange(12) // 2)
     learned = ko.learn(
-        ring.log(lambda _, a: 0.3 * a, logging=one_of_each_pair, graph=pairs), budget=12, curve=False
+        ring.log(lambda _, a: 0.3 * a, behaviour=one_of_each_pair, graph=pairs), budget=12, curve=False
     )
     assert (act(ring, learned.policy)[1].reshape(-1, 2).sum(axis=1) == 1).all()
 

@@ -5,11 +5,11 @@ import pytest
 from scipy import sparse
 
 from knockon.data.neighbours import Neighbours
-from knockon.learning.lasting import lasting_extras
-from knockon.learning.network import Network
-from knockon.learning.response import Responses, Surroundings
-from knockon.learning.search import FULL, QUICK, Problem, search
-from knockon.learning.simulated import Simulated
+from knockon.learning.allocation.search import FULL, QUICK, Problem, search
+from knockon.learning.allocation.simulated import Simulated
+from knockon.nuisance.response.network import Network
+from knockon.nuisance.response.random_effects import random_effects
+from knockon.nuisance.response.surrogate import Responses, Surroundings
 
 
 class Pairs:
@@ -145,6 +145,6 @@ def test_lasting_extras_find_real_differences_and_no_others(spread):
     residual = (
         rng.normal(size=8000) + levels * own[unit] + pairs.total((levels * others[unit])[:, None]).ravel()
     )
-    found = lasting_extras(residual, unit, levels, 2, pairs)
+    found = random_effects(residual, unit, levels, 2, pairs)
     assert np.abs(found.own[:, 1] - own).mean() <= 0.2 * spread
     assert np.abs(found.others[:, 1] - others).mean() <= 0.2 * spread

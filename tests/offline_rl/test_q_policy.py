@@ -5,9 +5,9 @@ import knockon as ko
 from knockon import worlds
 from knockon.data.horizon import Horizon
 from knockon.errors import InputError
-from knockon.learning.choosers import Scene
-from knockon.learning.q_policy import QChooser, learn_q
-from knockon.learning.settings import QSettings
+from knockon.learning.allocation.choosers import Scene
+from knockon.learning.fqi.learner import QChooser, learn_q
+from knockon.learning.fqi.settings import QSettings
 from knockon.nets.sparsity import Size
 from knockon.options import Options
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.crowding import match_crowding
+from knockon.estimators.one_shot.post_stratification import post_stratify
 
 GROUP = np.arange(4000) // 4
 MATES, EVEN = Neighbours.from_groups(GROUP), np.ones(4000)
@@ -14,7 +14,7 @@ def mates_treated(actions):
 
 def matched(chance, wanted, observed=EVEN):
     logged = 1 * (np.random.default_rng(0).random(4000) < chance)
-    return logged, observed * match_crowding(EVEN, MATES, logged, wanted, observed, EVEN)
+    return logged, observed * post_stratify(EVEN, MATES, logged, wanted, observed, EVEN)
 
 
 @pytest.mark.parametrize("observed", [EVEN, np.arange(4000) % 3.0], ids=["even", "weights and gaps"])

@@ -18,8 +18,8 @@ def covers(estimate, truth):
 
 def test_a_few_markets_assigned_whole():
     rng, market = np.random.default_rng(0), np.repeat(np.arange(8), 200)
-    luck = rng.normal(size=8)
-    table = {"market": market, "a": market % 2, "y": luck[market] + rng.normal(size=1600)}
+    noise = rng.normal(size=8)
+    table = {"market": market, "a": market % 2, "y": noise[market] + rng.normal(size=1600)}
     gain = ko.evaluate(read(table, episode="market"), POLICIES).contrast("all", "none")
     covers(gain, 0)
     assert gain.std_error > 0.3

@@ -7,10 +7,10 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.estimators.one_shot import measure
+from knockon.estimators.one_shot.estimator import OneShotEstimator
+from knockon.estimators.one_shot.scores import measure
 from knockon.options import Options
 from knockon.policies import Decision
-from knockon.verbs.one_shot import OneShotStudy
 
 POLICIES = {"all": "1", "none": "0"}
 
@@ -54,7 +54,7 @@ def test_every_method_covers(ring, method, weighting):
 
 def test_weights_remove_the_bias_of_a_poor_outcome_model(ring):
     log = ring.log()
-    fit = OneShotStudy.of(log, Options()).fit
+    fit = OneShotEstimator.of(log, Options()).fit
     blind = replace(fit.regression, slopes=0 * fit.regression.slopes, effects=0 * fit.regression.effects)
     decisions = [(a, Decision(log.space.parse(np.full(len(log), a)))) for a in (1, 0)]
     poor, _ = measure(

@@ -9,7 +9,7 @@ import pytest
 import knockon as ko
 from knockon.cli import run
 from knockon.report import words
-from knockon.results import Estimate, Result
+from knockon.results.estimates import Estimate, Result
 
 ROLES = "log.csv --unit unit --episode day --action action --outcome outcome --covariates demand,supply"
 

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 import knockon as ko
-from knockon import workers
+from knockon import parallel as workers
 from knockon.cli import run
 
 distributed = pytest.importorskip("distributed")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import knockon as ko
-from knockon.data.parts import sample_of
-from knockon.estimators import rollouts
+from knockon.data.dataset import sample_of
+from knockon.estimators.rollout import model as rollouts
 
 
 def agree(parted, whole):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import knockon as ko
-from knockon.data.parts import Split
+from knockon.data.dataset import Split
 from knockon.io.parquet_dataset import survey
 
 ROLES = {"unit": "zone", "action": "offer", "outcome": "sales", "covariates": ["x", "kind"]}

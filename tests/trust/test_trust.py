@@ -8,9 +8,9 @@ from scipy.special import expit
 import knockon as ko
 from knockon.cli import run
 from knockon.data.neighbours import Neighbours
-from knockon.estimators.probes import _ring
-from knockon.inference.blocks import Blocks
-from knockon.inference.trust import robustness_value, score_test
+from knockon.estimators.trust.probes import _ring
+from knockon.inference.dependence import Dependence
+from knockon.inference.tests import robustness_value, score_test
 
 DAYS, UNITS = 60, 20
 IDS = np.arange(UNITS)
@@ -106,7 +106,7 @@ def test_the_robustness_value_solves_the_bound(distance, scale):
 def test_one_column_gives_a_t_test_on_the_blocks():
     rng = np.random.default_rng(0)
     column, residual, block = rng.normal(size=2000), rng.normal(size=2000), np.arange(2000) // 10
-    evidence = score_test(residual[:, None], column[:, None], np.ones(2000), Blocks("units", block))
+    evidence = score_test(residual[:, None], column[:, None], np.ones(2000), Dependence("units", block))
     plain = stats.ttest_1samp(np.bincount(block, column * residual), 0)
     assert evidence.p_value == pytest.approx(plain.pvalue, rel=0.01)
 
@@ -116,7 +116,7 @@ def test_shared_shocks_raise_no_more_alarms_than_stated():
 
     def alarm():
         residual, columns = np.split(rng.normal(size=(40, 4))[block] + rng.normal(size=(400, 4)), [1], axis=1)
-        return score_test(residual, columns, np.ones(400), Blocks("units", block)).p_value < 0.05
+        return score_test(residual, columns, np.ones(400), Dependence("units", block)).p_value < 0.05
 
     assert 0.015 < np.mean([alarm() for _ in range(1000)]) < 0.065
 

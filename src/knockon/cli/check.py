@@ -11,8 +11,8 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Show how the files were read and what each policy would do."""
+    from knockon.describe import check
     from knockon.report.terminal import show_check
-    from knockon.verbs.check import check
 
     rules = options.named_rules(policy)
     show(check(log.read(table), rules), show_check, as_json=json)

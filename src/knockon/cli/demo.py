@@ -7,7 +7,7 @@ from knockon.report.text import interval, rounding
 
 if TYPE_CHECKING:
     from knockon.options import Pooling
-    from knockon.results import Result
+    from knockon.results.estimates import Result
 
 WORLD = "marketplace"
 ANALYSTS: "dict[str, Pooling]" = {"Ignoring spillovers": "none", "knockon": "deepset"}

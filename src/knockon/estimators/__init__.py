@@ -1,1 +1,1 @@
-"""One estimator, or one part of one, to a file. Arrays in, per-row scores out."""
+"""Three estimators with one protocol, and the choice among them."""

@@ -1,1 +1,1 @@
-"""Blocks, folds, variance and support. Pure NumPy functions."""
+"""Influence functions, dependence, folds, variance and tests. NumPy only; nothing here knows a Log."""

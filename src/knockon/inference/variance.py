@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from knockon.inference.blocks import FEWEST_BLOCKS, Blocks
-from knockon.inference.scores import Scores
+from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
+from knockon.inference.influence import Scores
 
 PERSISTENT = 2.0
 """The z-score of autocorrelation past which consecutive blocks are not taken as independent."""
@@ -14,41 +14,41 @@ PERSISTENT = 2.0
 
 class Spread(NamedTuple):
     variance: float
-    freedom: float
+    dof: float
 
     def half_width(self, level: float) -> float:
-        return float(special.stdtrit(self.freedom, (1 + level) / 2) * np.sqrt(self.variance))
+        return float(special.stdtrit(self.dof, (1 + level) / 2) * np.sqrt(self.variance))
 
 
-def informative(scores: Scores, blocks: Blocks) -> int:
+def informative(scores: Scores, dependence: Dependence) -> int:
     """How many blocks have a say. One with no scored row has none."""
-    return int(np.count_nonzero(np.bincount(blocks.block, scores.influence != 0))) or blocks.count
+    return int(np.count_nonzero(np.bincount(dependence.block, scores.influence != 0))) or dependence.count
 
 
-def spread(scores: Scores, blocks: Blocks, logged: Scores) -> Spread | None:
+def spread(scores: Scores, dependence: Dependence, logged: Scores) -> Spread | None:
     """The whole error of an estimate, or None with too few blocks. `logged` shows how the log drifts."""
-    if informative(scores, blocks) < FEWEST_BLOCKS:
+    if informative(scores, dependence) < FEWEST_BLOCKS:
         return None
-    parts = [_sampling(scores.influence, blocks, logged.influence)]
+    parts = [_sampling(scores.influence, dependence, logged.influence)]
     parts.append(Spread(float(scores.doubt @ scores.doubt + scores.gap**2), np.inf))
     if folds := len(scores.refits):
         parts.append(Spread(float((folds - 1) * scores.refits.var()), folds - 1))
     variance = sum(part.variance for part in parts)
-    unsure = sum((part.variance / variance) ** 2 / part.freedom for part in parts) if variance else 0
+    unsure = sum((part.variance / variance) ** 2 / part.dof for part in parts) if variance else 0
     return Spread(variance, 1 / unsure if unsure else np.inf)  # Satterthwaite's degrees of freedom
 
 
-def _sampling(influence: np.ndarray, blocks: Blocks, drift: np.ndarray) -> Spread:
+def _sampling(influence: np.ndarray, dependence: Dependence, drift: np.ndarray) -> Spread:
     """The widest of the accounts of dependence that the design allows."""
-    sums = np.bincount(blocks.block, influence)
+    sums = np.bincount(dependence.block, influence)
     accounts = [_independent(sums)]
-    if blocks.cluster is not None and len(np.unique(blocks.cluster[influence != 0])) >= FEWEST_BLOCKS:
-        accounts.append(_independent(np.bincount(blocks.cluster, influence)))
-    if blocks.kind != "units" and (_persists(sums) or _persists(np.bincount(blocks.block, drift))):
-        accounts.append(_slow_waves(sums))
-    if blocks.unit is not None:
-        by_unit = np.bincount(blocks.unit, influence)
-        for near in blocks.near:
+    if dependence.cluster is not None and len(np.unique(dependence.cluster[influence != 0])) >= FEWEST_BLOCKS:
+        accounts.append(_independent(np.bincount(dependence.cluster, influence)))
+    if dependence.kind != "units" and (_persists(sums) or _persists(np.bincount(dependence.block, drift))):
+        accounts.append(_cosine_hac(sums))
+    if dependence.unit is not None:
+        by_unit = np.bincount(dependence.unit, influence)
+        for near in dependence.near:
             # Scores sum to zero, so the more pairs are counted, the more of the variance cancels.
             counted = near.nnz / len(by_unit) ** 2
             if counted < 1 / FEWEST_BLOCKS:
@@ -63,8 +63,8 @@ def _independent(sums: np.ndarray) -> Spread:
     count, squares = max(int(np.count_nonzero(sums)), 2), sums**2
     if not squares.any():
         return Spread(0.0, count - 1)
-    freedom = min(count - 1, 3 / ((squares / squares.sum()) ** 2).sum())
-    return Spread(float(squares.sum() * count / (count - 1)), freedom)
+    dof = min(count - 1, 3 / ((squares / squares.sum()) ** 2).sum())
+    return Spread(float(squares.sum() * count / (count - 1)), dof)
 
 
 def _autocorrelation(sums: np.ndarray, lag: int) -> float:
@@ -77,7 +77,7 @@ def _persists(sums: np.ndarray) -> bool:
     return bool(fading @ correlations * np.sqrt(len(sums) / (fading @ fading)) > PERSISTENT)
 
 
-def _slow_waves(sums: np.ndarray) -> Spread:
+def _cosine_hac(sums: np.ndarray) -> Spread:
     """Long-run variance from the slowest cosines, each corrected for how an AR(1) spectrum falls."""
     count = len(sums)
     waves = int(np.clip(count / 20, 4, 40))

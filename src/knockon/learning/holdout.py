@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from knockon.data.dataset import episodes_of
 from knockon.data.log import FEWEST_OUTCOMES, MANY_EPISODES, Log
-from knockon.data.parts import episodes_of
 from knockon.errors import InputError
-from knockon.inference.blocks import Blocks
+from knockon.inference.dependence import Dependence
 
 _NOUNS = {"episodes": "episodes", "stretches": "stretches of time", "units": "blocks of units"}
 
@@ -24,38 +24,40 @@ class Holdout:
     summary: str
 
     @classmethod
-    def of(cls, log: Log, blocks: Blocks, share: float, keep_frames: bool, rng: np.random.Generator) -> Self:
+    def of(
+        cls, log: Log, dependence: Dependence, share: float, keep_frames: bool, rng: np.random.Generator
+    ) -> Self:
         """With `keep_frames`, the other part's units stay, unscored, as neighbours and rivals."""
         if not (isinstance(share, Real) and 0 < share < 1):
             raise InputError(f"holdout is {share!r}. Give a share between 0 and 1, such as 0.3.")
         known = log.known
-        useful = np.arange(log.extent[2]) if log.store else np.unique(blocks.block[known])
+        useful = np.arange(log.extent[2]) if log.store else np.unique(dependence.block[known])
         count = max(round(share * len(useful)), min(MANY_EPISODES, len(useful) // 2))
-        order = useful[::-1] if blocks.kind == "stretches" else rng.permutation(useful)
-        summary = f"{count:,} of the log's {len(useful):,} {_NOUNS[blocks.kind]}"
+        order = useful[::-1] if dependence.kind == "stretches" else rng.permutation(useful)
+        summary = f"{count:,} of the log's {len(useful):,} {_NOUNS[dependence.kind]}"
         if log.store is not None:
             unseen, seen = (episodes_of(log, np.sort(episodes)) for episodes in np.split(order, [count]))
             return cls(log, seen, unseen, seen, summary)
-        held = np.isin(blocks.block, order[:count])
+        held = np.isin(dependence.block, order[:count])
         if min((known & held).sum(), (known & ~held).sum()) < FEWEST_OUTCOMES:
             raise InputError(
                 f"The log has {known.sum():,} outcomes in {len(useful):,} independent blocks: too few "
                 f"to learn on some and judge on others, with {FEWEST_OUTCOMES} in each part. "
                 "Log more episodes or groups, or set `holdout` nearer to a half."
             )
-        if blocks.kind == "units" and keep_frames:
+        if dependence.kind == "units" and keep_frames:
             seen = _scoring(log, ~held)
             return cls(log, seen, _scoring(log, held), replace(seen, scored=log.scored), summary)
         given = log.start & log.closing  # starting states with no outcome, which both parts need
         seen, unseen = log.take(np.flatnonzero(~held)), log.take(np.flatnonzero(held | given))
-        return cls(log, seen, _restarted(unseen) if blocks.kind == "stretches" else unseen, seen, summary)
+        return cls(log, seen, _restarted(unseen) if dependence.kind == "stretches" else unseen, seen, summary)
 
-    def scored_blocks(self, blocks: Blocks) -> Blocks:
+    def scored_blocks(self, dependence: Dependence) -> Dependence:
         """The blocks of `unseen`, less those that only stand by: they must not count as evidence."""
-        if blocks.kind != "units" or len(blocks.block) != len(self.unseen):
-            return blocks
-        counts = np.bincount(blocks.block, self.unseen.scored) > 0
-        return replace(blocks, block=np.where(counts, counts.cumsum() - 1, 0)[blocks.block])
+        if dependence.kind != "units" or len(dependence.block) != len(self.unseen):
+            return dependence
+        counts = np.bincount(dependence.block, self.unseen.scored) > 0
+        return replace(dependence, block=np.where(counts, counts.cumsum() - 1, 0)[dependence.block])
 
 
 def _scoring(log: Log, rows: np.ndarray) -> Log:

@@ -16,7 +16,7 @@ from knockon.data.rows import Rows
 from knockon.errors import InputError
 from knockon.io import archive
 from knockon.io.logs.upcoming import Upcoming
-from knockon.learning.choosers import Allocator, Chooser, FixedList, places
+from knockon.learning.allocation.choosers import Allocator, Chooser, FixedList, places
 from knockon.learning.view import View
 from knockon.policies import Decision, Policy
 from knockon.policies.choices import Choices
@@ -204,7 +204,7 @@ def _is_observation(given: Any, names: frozenset[str]) -> bool:
 
 def _chooser_class(kind: str) -> type[Chooser]:
     if kind == "q":
-        from knockon.learning.q_policy import QChooser  # it imports JAX, which the others do not need
+        from knockon.learning.fqi.learner import QChooser  # it imports JAX, which the others do not need
 
         return QChooser
     return {"rule": Allocator, "list": FixedList}[kind]

@@ -18,7 +18,7 @@ from knockon.errors import InputError
 from knockon.io.archive import section
 from knockon.io.logs.upcoming import Upcoming, read_upcoming
 from knockon.io.transitions.spaces import spread_one
-from knockon.learning.choosers import Arrays, Scene
+from knockon.learning.allocation.choosers import Arrays, Scene
 from knockon.policies.expression import Expression, quoted
 
 

@@ -43,10 +43,10 @@ class Size:
     def by_theory(cls, rows: int, dimension: int, smoothness: float) -> Self:
         """Theorem 5.1 of Nguyen-Tang et al. with p = ∞. It gives the rates; the constants are our choice."""
         beta = 1 / (2 + dimension**2 / (smoothness * (smoothness + dimension)))
-        pieces = max(rows ** ((0.5 + beta) / (1 + 2 * smoothness / dimension)), 2)
+        batches = max(rows ** ((0.5 + beta) / (1 + 2 * smoothness / dimension)), 2)
         return cls(
-            depth=max(2, round(np.log(pieces) / 2)),
-            width=int(np.clip(pieces * np.log(pieces), 16, WIDEST)),
-            weights=int(8 * (dimension + 2) * pieces),
-            bound=float(4 * pieces ** (1 / dimension)),
+            depth=max(2, round(np.log(batches) / 2)),
+            width=int(np.clip(batches * np.log(batches), 16, WIDEST)),
+            weights=int(8 * (dimension + 2) * batches),
+            bound=float(4 * batches ** (1 / dimension)),
         )

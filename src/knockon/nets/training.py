@@ -72,7 +72,7 @@ def descend(
 
 
 @dataclass(frozen=True)
-class Effort:
+class Regime:
     """How wide, in what batches and for how long to train, from the number of rows alone."""
 
     width: int

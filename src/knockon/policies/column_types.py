@@ -29,7 +29,7 @@ from knockon.policies.syntax import (
 _TEMPORAL = ("DATE", "TIME", "TIMESTAMP")
 
 
-class View(NamedTuple):
+class Reads(NamedTuple):
     """A column as it is, as dates however they are spelled, or as the numbers behind its value labels."""
 
     name: str
@@ -52,14 +52,14 @@ class Typing:
     labelled: Collection[str]
     date_order: str | None
 
-    def apply(self, tree: Node) -> dict[str, View]:
+    def apply(self, tree: Node) -> dict[str, Reads]:
         """Casts the tree's columns and dates in place, and returns the views that it then reads."""
         for node in vet(tree):
             self._cast_operands(node)
         views = {
             _alias(alias, view.kind): view
             for alias, name in self.names.items()
-            for view in (View(name, "raw"), View(name, "date"), View(name, "code"))
+            for view in (Reads(name, "raw"), Reads(name, "date"), Reads(name, "code"))
         }
         read = (node["column_names"][0] for node in vet(tree, -2) if node["class"] == "COLUMN_REF")
         return {alias: views[alias] for alias in read}

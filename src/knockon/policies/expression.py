@@ -14,7 +14,7 @@ from knockon.data.dates import holds_dates
 from knockon.data.roles import Roles
 from knockon.errors import InputError
 from knockon.policies import syntax
-from knockon.policies.column_types import Typing, View
+from knockon.policies.column_types import Reads, Typing
 from knockon.policies.levels import level_tests
 
 _UNQUOTED_DATE = re.compile(r"(?<![\w.])((19|20)\d\d([-/])\d\d?\3\d\d?|\d\d?/\d\d?/(19|20)\d\d)(?![\w.])")
@@ -23,7 +23,7 @@ _UNQUOTED_DATE = re.compile(r"(?<![\w.])((19|20)\d\d([-/])\d\d?\3\d\d?|\d\d?/\d\
 class _Compiled(NamedTuple):
     tree: syntax.Node
     sql: str
-    views: dict[str, View]
+    views: dict[str, Reads]
 
 
 class Expression:
@@ -101,7 +101,7 @@ class Expression:
             self._compiled[dated] = _Compiled(tree, syntax.to_sql(tree), views)
         return self._compiled[dated]
 
-    def _table(self, views: Mapping[str, View], columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _table(self, views: Mapping[str, Reads], columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {alias: view.of(columns[view.name], self._roles) for alias, view in views.items()}
 
 

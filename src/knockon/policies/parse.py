@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from numbers import Real
 
+from knockon.data.dataset import is_large
 from knockon.data.log import Log
-from knockon.data.parts import is_large
 from knockon.errors import InputError
 from knockon.policies.choices import Choices
 from knockon.policies.expression import Expression, quoted, split_call

@@ -13,9 +13,9 @@ from knockon.report.tables import Table
 from knockon.report.text import plain
 
 if TYPE_CHECKING:
-    from knockon.learning.effects import Effects
-    from knockon.learning.learned import Learned
-    from knockon.results import Result
+    from knockon.results.effects import Effects
+    from knockon.results.estimates import Result
+    from knockon.results.learned import Learned
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from knockon.report.terminal import grid, listing, notes, show
 from knockon.report.text import interval, rounding, span
 
 if TYPE_CHECKING:
-    from knockon.learning.effects import Effects
-    from knockon.learning.learned import Learned
+    from knockon.results.effects import Effects
+    from knockon.results.learned import Learned
 
 MOST_RANKED = 5
 

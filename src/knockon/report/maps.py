@@ -15,7 +15,7 @@ from knockon.data.codes import look_up
 from knockon.data.graph import Graph
 from knockon.data.log import Log
 from knockon.errors import InputError
-from knockon.inference.blocks import unit_links
+from knockon.inference.dependence import unit_links
 from knockon.report.canvas import GAIN, GREY, LOSS, canvas, label
 
 MOST_LAID_OUT = 400

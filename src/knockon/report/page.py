@@ -9,18 +9,18 @@ from importlib.metadata import version
 from matplotlib.figure import Figure
 
 from knockon.data.log import Log
+from knockon.describe import check
 from knockon.errors import InputError
+from knockon.estimators.trust.checks import Trust
 from knockon.io.files import atomic_path
-from knockon.learning.effects import Effects
-from knockon.learning.learned import LEARNED, Learned
 from knockon.report import html, plots, words
 from knockon.report.canvas import as_address
 from knockon.report.html import Picture, Section
 from knockon.report.tables import MOST_PAIRS, Table, pairs
 from knockon.report.trust import trust_sections
-from knockon.results import LOGGED, Result
-from knockon.verbs.check import check
-from knockon.verbs.trust import Trust
+from knockon.results.effects import Effects
+from knockon.results.estimates import LOGGED, Result
+from knockon.results.learned import LEARNED, Learned
 
 MOST_MAPS = 4
 MOST_RANKED = 4

@@ -8,7 +8,7 @@ from knockon.report.terminal import listing, notes, show
 from knockon.report.text import ABSENT, span
 
 if TYPE_CHECKING:
-    from knockon.verbs.plan import Need, Plan
+    from knockon.planning.sample_size import Need, Plan
 
 
 def show_plan(plan: "Plan") -> None:

@@ -13,11 +13,11 @@ from knockon.errors import InputError
 from knockon.report.canvas import GAIN, GREY, INK, LINES, LOSS, canvas, label, legend
 from knockon.report.maps import unit_map
 from knockon.report.policy import limit_name
-from knockon.results import LOGGED, Estimate, Result
+from knockon.results.estimates import LOGGED, Estimate, Result
 
 if TYPE_CHECKING:
-    from knockon.learning.effects import Effects
-    from knockon.learning.learned import Learned
+    from knockon.results.effects import Effects
+    from knockon.results.learned import Learned
 
 __all__ = [
     "budget_curve",

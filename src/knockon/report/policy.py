@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from knockon.report.text import interval, rounding
 
 if TYPE_CHECKING:
-    from knockon.learning.learned import Learned
+    from knockon.results.learned import Learned
 
 MOST_LISTED = 20
 KINDS = {

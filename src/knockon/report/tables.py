@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from knockon.report.text import interval, rounding, span
 
 if TYPE_CHECKING:
-    from knockon.learning.effects import Effects
-    from knockon.results import Estimate, Result
+    from knockon.results.effects import Effects
+    from knockon.results.estimates import Estimate, Result
 
 MOST_PAIRS = 10
 STATUSES = ("ok", "weak", "unsupported", "diverged")

@@ -13,8 +13,8 @@ from knockon.report.tables import Table
 from knockon.report.text import ABSENT, plain
 
 if TYPE_CHECKING:
-    from knockon.results import Result
-    from knockon.verbs.check import Behaviour, Check
+    from knockon.describe import Check, Conduct
+    from knockon.results.estimates import Result
 
 STATUS_COLOURS = dict(zip(tables.STATUSES, ["green", "yellow", "red", "red"], strict=True))
 
@@ -81,7 +81,7 @@ def show_check(check: "Check") -> None:
     )
 
 
-def _actions(does: "Behaviour") -> str:
+def _actions(does: "Conduct") -> str:
     if does.shares is not None:
         return ", ".join(f"{label}: {_percent(share)}" for label, share in does.shares.items())
     spreads = (does.numbers or {}).items()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from knockon.results import Estimate
+    from knockon.results.estimates import Estimate
 
 ABSENT = "-"
 

@@ -8,7 +8,7 @@ from knockon.report.terminal import listing, show
 from knockon.report.text import ABSENT, rounding
 
 if TYPE_CHECKING:
-    from knockon.verbs.trust import Test, Trust
+    from knockon.estimators.trust.checks import Test, Trust
 
 
 def trust_sections(trust: "Trust") -> list[Section]:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from knockon.data.log import Log
 from knockon.report.text import interval, rounding, span
-from knockon.results import LOGGED, Estimate, Result
+from knockon.results.estimates import LOGGED, Estimate, Result
 
 if TYPE_CHECKING:
-    from knockon.learning.effects import Effects
-    from knockon.learning.learned import Learned
+    from knockon.results.effects import Effects
+    from knockon.results.learned import Learned
 
 MOST_NAMED = 4
 

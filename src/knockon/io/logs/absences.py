@@ -52,9 +52,7 @@ def _goes_with_action(
         for action in actions:
             x, y = np.bincount(group, action)[seen] / present[seen], present[seen] / expected[seen]
             if seen.sum() > 3 and x.std() > 1e-9 and y.std() > 1e-9:
-                r, freedom = min(abs(np.corrcoef(x, y)[0, 1]), 1 - 1e-12), seen.sum() - 2
-                if 2 * special.stdtr(freedom, -r * np.sqrt(freedom / (1 - r**2))) < FALSE_ALARMS / len(
-                    actions
-                ):
+                r, dof = min(abs(np.corrcoef(x, y)[0, 1]), 1 - 1e-12), seen.sum() - 2
+                if 2 * special.stdtr(dof, -r * np.sqrt(dof / (1 - r**2))) < FALSE_ALARMS / len(actions):
                     return True
     return False

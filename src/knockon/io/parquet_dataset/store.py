@@ -11,9 +11,9 @@ import numpy as np
 
 from knockon.data import limits
 from knockon.data.codes import examples
+from knockon.data.dataset import Catalogue, Part
 from knockon.data.log import MANY_EPISODES, Log
 from knockon.data.matching import match_ids
-from knockon.data.parts import Catalogue, Part
 from knockon.errors import InputError
 from knockon.io.logs.assemble import as_conditions_see, assemble
 from knockon.io.logs.screening import review

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from knockon.data.parts import Catalogue
+from knockon.data.dataset import Catalogue
 from knockon.data.roles import Roles
 from knockon.io.logs.vocabulary import Reading, Vocabulary
 from knockon.io.tables.column import Column

@@ -32,7 +32,7 @@ _MOST_MISSING = 0.25
 """A reading that skips closed times, or unpacks numbers, must fill all but this share of its steps."""
 
 
-class Reading(NamedTuple):
+class Count(NamedTuple):
     ticks: np.ndarray
     """For each time: a count in which equal waits are equally many steps."""
     meaning: str = ""
@@ -50,7 +50,7 @@ class Reading(NamedTuple):
 class Calendar(NamedTuple):
     times: np.ndarray
     """The distinct numbers or instants of a whole log, in order."""
-    reading: Reading
+    reading: Count
 
     @classmethod
     def of_moments(cls, moments: Moments, length: int | None) -> Self:
@@ -61,7 +61,7 @@ class Calendar(NamedTuple):
     @classmethod
     def of_numbers(cls, numbers: np.ndarray) -> Self:
         times = np.unique(numbers)
-        plain = Reading(times)
+        plain = Count(times)
         others = (each for each in _of_numbers(times) if each.dense) if plain.missing else ()
         return cls(times, _best([plain, *others]))
 
@@ -79,27 +79,27 @@ def whole_steps(waits: np.ndarray) -> np.ndarray | None:
     return whole if even else None
 
 
-def _best(readings: Iterator[Reading] | list[Reading]) -> Reading:
+def _best(readings: Iterator[Count] | list[Count]) -> Count:
     return min(readings, key=lambda reading: reading.missing)
 
 
 def _of_moments(
     local: np.ndarray, instant: np.ndarray, length: int | None, dated: bool = True
-) -> list[Reading]:
+) -> list[Count]:
     """Unless the times are `dated`, their weekdays are not known."""
     if length:  # a longer step takes a clock change into itself
         even = instant if length <= HOUR else local
-        readings = [Reading(np.round((even - even.min()) / length))]
+        readings = [Count(np.round((even - even.min()) / length))]
     else:
         months = local.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-        even = local if Reading(local).missing < Reading(instant).missing == np.inf else instant
-        readings = [Reading(even), Reading(months, "months")]
+        even = local if Count(local).missing < Count(instant).missing == np.inf else instant
+        readings = [Count(even), Count(months, "months")]
     if length is None or length <= DAY:
         readings += [each for each in [_open_times(local, dated)] if each.meaning and each.dense]
     return readings
 
 
-def _open_times(local: np.ndarray, dated: bool) -> Reading:
+def _open_times(local: np.ndarray, dated: bool) -> Count:
     """Weekdays and times of day that the log passes again and again, and never has, are not steps."""
     day, clock = np.divmod(local, DAY)
     passed = (day.max() - np.arange(7)) // 7 - (day.min() - 1 - np.arange(7)) // 7
@@ -110,14 +110,14 @@ def _open_times(local: np.ndarray, dated: bool) -> Reading:
     slots, slot = np.unique(clock, return_inverse=True)
     shut = [f"{name}s" for name in np.array(_WEEKDAYS)[closed]] if dated else ["closed days"][: closed.sum()]
     if 1.5 * len(slots) > len(local):  # the times of day do not recur
-        return Reading(local)
+        return Count(local)
     if np.ptp(np.diff(slots, append=slots[0] + DAY)):
         shut.append("the hours that no day has")
     meaning = f"{' and '.join(shut)} are not steps" if shut else ""
-    return Reading(counted * len(slots) + slot, meaning)
+    return Count(counted * len(slots) + slot, meaning)
 
 
-def _of_numbers(times: np.ndarray) -> Iterator[Reading]:
+def _of_numbers(times: np.ndarray) -> Iterator[Count]:
     if times[0] >= 1900 and times[-1] < 2100 and (times % 1).any():  # 2023.12 is a year and a month
         times = np.round(100 * times, 6)
     if (times % 1).any() or times[0] < 0 or times[-1] > 2**53:
@@ -126,14 +126,14 @@ def _of_numbers(times: np.ndarray) -> Iterator[Reading]:
     for layout, name in _PACKED.items():
         if (local := _unpacked(whole, layout)) is not None:
             ticks, meaning = _best(_of_moments(local, local, None))
-            yield Reading(ticks, "; ".join(filter(None, [f"written as {name}", meaning])))
+            yield Count(ticks, "; ".join(filter(None, [f"written as {name}", meaning])))
     for base, usual, most, name in ((10, 4, 4, "YYYYQ"), (100, 52, 53, "YYYYWW")):
         year, part = np.divmod(whole, base)
         if year[0] >= 1900 and year[-1] < 2100 and part.max() <= most:
             first, last = np.ones(200, int), np.full(200, usual)
             np.minimum.at(first, year - 1900, part)
             np.maximum.at(last, year - 1900, part)
-            yield Reading((np.cumsum(last - first + 1) - last)[year - 1900] + part, f"written as {name}")
+            yield Count((np.cumsum(last - first + 1) - last)[year - 1900] + part, f"written as {name}")
     per_day = 86_400_000 if whole[0] > 1e11 else 86_400 if whole[0] > 1e8 else 1  # Unix times, or days
     if whole[-1] / per_day < 1e6:
         local = whole * (DAY // per_day)

@@ -1,0 +1,104 @@
+"""From each policy's scores to estimates with intervals, and their paired contrasts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
+from knockon.inference.influence import Scores
+from knockon.inference.overlap import Verdict, worst
+from knockon.inference.variance import informative, spread
+from knockon.options import Options
+from knockon.results.estimates import LOGGED, Estimate, Result
+
+
+class Finding(NamedTuple):
+    scores: Scores | None
+    verdict: Verdict = Verdict()
+
+    def minus(self, other: "Finding") -> "Finding":
+        known = self.scores is not None and other.scores is not None
+        return Finding(self.scores - other.scores if known else None, worst(self.verdict, other.verdict))  # type: ignore[operator]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What an estimator found for each policy, `logged` last."""
+
+    method: str
+    dependence: Dependence
+    policies: Mapping[str, Finding]
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """The range that the outcomes allow a value."""
+    notes: tuple[str, ...] = ()
+    by_step: Mapping[str, list[float]] = field(default_factory=dict)
+    by_unit: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+
+    def estimate(
+        self, finding: Finding, options: Options, limits: tuple[float, float] = (-np.inf, np.inf)
+    ) -> Estimate:
+        scores, verdict = finding
+        if scores is not None and not np.isfinite(scores.value):
+            verdict = worst(
+                verdict, Verdict("diverged", "The fit gave no finite answer. Try another method.")
+            )
+        if scores is None or not _shown(verdict, options):
+            return Estimate(None, None, None, None, *verdict)
+        value = float(np.clip(scores.value, *limits))
+        error = spread(scores, self.dependence, self.policies[LOGGED].scores or scores)
+        if error is None:
+            reason = (
+                f"An interval needs {FEWEST_BLOCKS} independent blocks, and the log has "
+                f"{informative(scores, self.dependence)}. Log more episodes, groups or clusters."
+            )
+            return Estimate(value, None, None, None, *worst(Verdict("weak", reason), verdict))
+        half = error.half_width(options.level)
+        low, high = np.clip([value - half, value + half], *limits).tolist()
+        return Estimate(value, error.variance**0.5, low, high, *verdict)
+
+    def judged_by(self, anchor: "Findings") -> "Findings":
+        """These values, with intervals that allow that the `anchor`'s sounder ones are right."""
+        found = {}
+        for name, (scores, verdict) in self.policies.items():
+            sound, support = anchor.policies[name]
+            moved = sound.moved_to(scores.value) if sound and scores else None
+            found[name] = Finding(moved, worst(support, verdict))
+        return replace(self, dependence=anchor.dependence, policies=found)
+
+    def weakened(self, reason: str) -> "Findings":
+        doubt = {name: Verdict() if name == LOGGED else Verdict("weak", reason) for name in self.policies}
+        found = {
+            name: Finding(scores, worst(verdict, doubt[name]))
+            for name, (scores, verdict) in self.policies.items()
+        }
+        return replace(self, policies=found)
+
+    def result(self, estimand: str, notes: tuple[str, ...], options: Options) -> Result:
+        found = self.policies
+        shown = {name for name, finding in found.items() if _shown(finding.verdict, options)}
+        pairs = sorted(combinations(found, 2), key=lambda pair: pair[1] != LOGGED)
+        return Result(
+            estimand,
+            self.method,
+            options.level,
+            {name: self.estimate(finding, options, self.limits) for name, finding in found.items()},
+            {(one, other): self.estimate(found[one].minus(found[other]), options) for one, other in pairs},
+            notes + self.notes,
+            {name: values for name, values in self.by_step.items() if name in shown},
+            {name: values for name, values in self.by_unit.items() if name in shown},
+            {"blocks": {"kind": self.dependence.kind, "count": self.dependence.count}, **self.diagnostics},
+        )
+
+
+def _shown(verdict: Verdict, options: Options) -> bool:
+    return verdict.status in ("ok", "weak") or (verdict.status == "unsupported" and options.extrapolate)
+
+
+def never_logged(label: str) -> Finding:
+    return Finding(
+        None, Verdict("unsupported", f"The policy takes the action {label}, which the log never shows.")
+    )

@@ -1,0 +1,1 @@
+"""Over time: fitted Q-evaluation with visitation weights. Start at estimator.py."""

@@ -1,0 +1,1 @@
+"""One-shot decisions: the cross-fitted doubly robust score. Start at estimator.py."""

@@ -1,0 +1,146 @@
+"""The steps of many rollouts, added up into one policy's scores."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.estimators.by_unit import UnitMeans, UnitSums
+from knockon.estimators.rollout.paths import Paths
+from knockon.estimators.rollout.replay import Step
+from knockon.inference.dependence import FOLDS
+from knockon.inference.influence import Scores
+from knockon.nuisance.design.sections import Section
+from knockon.nuisance.outcome import FITS
+
+KEPT_ROWS = 20_000
+TAIL = 0.03
+
+
+@dataclass(eq=False)
+class Returns:
+    weight: np.ndarray
+    """Of each logged row; 0 if it is not scored."""
+    step_weights: np.ndarray
+    present: np.ndarray
+    """The summed weight of the rows that count at each step, over all rollouts."""
+    rows: np.ndarray = field(init=False)
+    """For each logged row: its share of the value, and the weight of that share."""
+    steps: np.ndarray = field(init=False)
+    """For each step: the mean outcome, over all rollouts and then over the shared ones under each fit."""
+    sums: np.ndarray | float = 0.0
+    visited: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Features and actions: a sample of what the policy met and did."""
+    unseen: str | None = None
+
+    def __post_init__(self) -> None:
+        self.rows = np.zeros((2, len(self.weight)))
+        self.steps = np.zeros((1 + len(FITS), len(self.step_weights)))
+
+    def add(self, step: Step, paths: Paths, fit: int, shared: bool) -> None:
+        """`shared` rollouts are played under every fit, and the rest under one."""
+        rows, counts_for = step.stage.rows, self.step_weights[step.time]
+        weight = self.weight[rows] * paths.counts[step.stage.rollout, step.time]
+        self.unseen = self.unseen or step.unseen
+        if shared and weight.any():
+            self.steps[1 + fit, step.time] = np.average(step.outcome, weights=weight)
+        if fit >= FOLDS or not weight.any():
+            return
+        share = weight / self.present[step.time] / (FOLDS if shared else 1)
+        np.add.at(self.rows[0], step.lenders, counts_for * share * step.outcome)
+        np.add.at(self.rows[1], step.lenders, counts_for * share)
+        self.steps[0, step.time] += share @ step.outcome
+        self.sums = self.sums + counts_for * share.sum() * step.sums / len(rows)
+        if shared and fit == 0:
+            kept = KEPT_ROWS * counts_for / self.step_weights.sum() + 1
+            every = slice(None, None, int(len(rows) / kept) + 1)
+            self.visited.append((step.features[every], step.actions[every]))
+
+    def absorb(self, other: "Returns") -> None:
+        """Adds other rollouts of the same policy."""
+        self.rows += other.rows
+        self.steps += other.steps
+        self.sums, self.unseen = self.sums + other.sums, self.unseen or other.unseen
+        self.visited += other.visited
+
+    def strayed(self, logged: np.ndarray) -> float:
+        """The largest share of the visits that any feature spends outside the bulk of its `logged` values."""
+        visited = np.concatenate([features for features, _ in self.visited])
+        low, high = np.quantile(logged[:: len(logged) // KEPT_ROWS + 1], [TAIL, 1 - TAIL], axis=0)
+        return float(((visited < low) | (visited > high)).mean(axis=0).max(initial=0))
+
+    def errors_of_fit(self, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `doubt` and `refits` of `Scores`, from the shared rollouts. `logged` are the log's features."""
+        by_fit = self.steps[1:] @ self.step_weights
+        refits = np.array([by_fit[0], *by_fit[FOLDS:]])
+        # Networks share their errors in part, so five are counted as two.
+        training = by_fit[:FOLDS] - refits
+        doubt = (training - training.mean()) / np.sqrt(2 * (FOLDS - 1))
+        # Out in the tails all fits extrapolate alike, so their disagreement understates their error.
+        widening = 1 + 2 * max(self.strayed(logged) - 2 * TAIL, 0)
+        return doubt * widening, refits * widening
+
+    def earned(self, section: Section, step: np.ndarray) -> "Earned":
+        """`step` groups the logged rows with the same expected outcome."""
+        (earned, share), total = self.rows, self.step_weights.sum()
+        usual = np.bincount(step, earned) / np.maximum(np.bincount(step, share), 1e-300)
+        by_unit = UnitSums.of(section.part, total * earned, share)
+        tallies = section.tally(earned - share * usual[step]), section.tally(share / (share.sum() or 1))
+        return Earned(self.steps[0], self.present, *tallies, by_unit, self.sums / total, self.unseen)
+
+
+class Earned(NamedTuple):
+    """What one section's rollouts of one policy come to."""
+
+    steps: np.ndarray
+    """The mean outcome at each step."""
+    present: np.ndarray
+    influence: np.ndarray
+    share: np.ndarray
+    by_unit: UnitSums
+    columns: np.ndarray | float
+    """The mean of the regression's columns."""
+    unseen: str | None = None
+
+
+class Total:
+    """The sections' `Earned`, added up as they come."""
+
+    def __init__(self, step_weights: np.ndarray, unit_ids: np.ndarray) -> None:
+        self.by_unit, self.unseen = UnitMeans(unit_ids), ""
+        self._step_weights = step_weights
+        self._parts: list[Earned] = []
+
+    def add(self, earned: Earned) -> None:
+        self.by_unit.add(earned.by_unit, earned.present.sum())
+        self.unseen = self.unseen or earned.unseen or ""
+        self._parts.append(earned._replace(by_unit=None))  # type: ignore[arg-type]
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Sections × steps."""
+        present = np.array([part.present for part in self._parts])
+        return present / np.maximum(present.sum(axis=0), 1e-300)
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return self._shares @ self._step_weights / self._step_weights.sum()
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        return (self._shares * [part.steps for part in self._parts]).sum(axis=0)
+
+    @property
+    def columns(self) -> np.ndarray:
+        return np.asarray(
+            sum(size * part.columns for size, part in zip(self._sizes, self._parts, strict=True))
+        )
+
+    def scores(self) -> Scores:
+        """A row's influence is that within its section, plus its share of how that section differs."""
+        influence = [
+            size * part.influence + part.share * (shares * (part.steps - self.steps) @ self._step_weights)
+            for size, shares, part in zip(self._sizes, self._shares, self._parts, strict=True)
+        ]
+        return Scores(float(self.steps @ self._step_weights), np.concatenate(influence))

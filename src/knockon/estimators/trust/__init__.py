@@ -1,0 +1,1 @@
+"""Tests of the model that an estimator has fitted."""

@@ -1,0 +1,43 @@
+"""What a result says about itself: its estimand, and what it rests on."""
+
+from knockon.data.dataset import is_large
+from knockon.data.horizon import Horizon
+from knockon.data.log import Log
+from knockon.estimators.findings import Findings
+from knockon.inference.dependence import FEWEST_BLOCKS
+from knockon.options import Options
+
+
+def estimand(log: Log, horizon: Horizon, findings: Findings) -> str:
+    roles = log.roles
+    what = horizon.describe(roles.outcome) if log.sequential else f"mean {roles.outcome}"
+    per = f" per {roles.unit or 'row'}" if roles.unit or not log.sequential else ""
+    where = f" where {roles.score_where}" if roles.score_where else ""
+    same_units = (
+        roles.unit and findings.dependence.kind != "units" and len(log.unit_ids) * 2 <= log.start.sum()
+    )
+    _, units, episodes = log.extent
+    which = f" for these {units:,} units," if same_units else ""
+    if 1 < episodes < FEWEST_BLOCKS:
+        which += f" in these {episodes} episodes,"
+    start = " from the logged starting states," if log.sequential and not horizon.average else ""
+    subject = f"{what}{per}{where}".rstrip(",")
+    return f"The {subject},{which}{start} had the policy been followed throughout."
+
+
+def caveats_of(log: Log, options: Options) -> tuple[str, ...]:
+    linked = bool(log.neighbours.kinds)
+    caveats = {
+        "The action is a number, so answers rest on the outcome being smooth in it.": not log.space.discrete,
+        "Neighbours were ignored, as a baseline. Intervals hold only if nothing spills over.": (
+            linked and options.neighbours == "none"
+        ),
+        "Neighbours count only by their means, as a baseline. Intervals hold only if that is enough.": (
+            linked and options.neighbours == "mean"
+        ),
+    }
+    return tuple(caveat for caveat, applies in caveats.items() if applies)
+
+
+def sample_note(log: Log, subject: str) -> tuple[str, ...]:
+    return (f"{subject} from a sample of the episodes, since the log is large.",) * is_large(log)

@@ -1,0 +1,1 @@
+"""Whom to treat, on a graph or under a budget. Start at learner.py."""

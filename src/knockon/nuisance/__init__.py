@@ -1,0 +1,1 @@
+"""The models that estimators are built from. Nothing here words an answer."""

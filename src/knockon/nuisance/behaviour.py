@@ -1,0 +1,90 @@
+"""A rough model of what the logging policy does, given a row's own covariates."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import optimize, special
+
+from knockon.data.actions import ActionSpace, Labels
+from knockon.nuisance.basis import Basis
+from knockon.nuisance.dynamics.states import coupled
+from knockon.nuisance.outcome import OutcomeFit
+from knockon.policies import Decision
+
+SAMPLE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """Multinomial logistic for labels; a normal linear model for numbers."""
+
+    basis: Basis
+    space: ActionSpace
+    slopes: np.ndarray
+    usual: np.ndarray
+    """The labels' overall shares, or the residual spread of each encoded number."""
+
+    @classmethod
+    def fit(cls, basis: Basis, space: ActionSpace, features: np.ndarray, actions: np.ndarray) -> Self:
+        every = slice(None, None, -(-len(features) // SAMPLE))
+        columns = basis.covariates(features[every]).astype(np.float64)
+        penalty = np.r_[1e-6, np.ones(columns.shape[1] - 1)]
+        if isinstance(space, Labels):
+            taken = actions[every, None] == np.arange(len(space.labels))
+            shares = np.bincount(actions, minlength=len(space.labels)) / len(actions)
+            return cls(basis, space, _logistic(columns, taken, penalty), shares)
+        numbers = space.encode(actions[every])
+        slopes = np.linalg.solve(columns.T @ columns + np.diag(penalty), columns.T @ numbers)
+        return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6)
+
+    @classmethod
+    def of(cls, fit: OutcomeFit) -> Self:
+        design, _, actions, _ = fit.sections.training_set
+        return cls.fit(fit.regression.basis, fit.sections.sample.log.space, design.features, actions)
+
+    def _linear(self, features: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(features, len(features) // SAMPLE + 1)
+        return np.concatenate([self.basis.covariates(chunk) @ self.slopes for chunk in chunks])
+
+    def decide(self, features: np.ndarray) -> Decision:
+        linear, space = self._linear(features), self.space
+        if isinstance(space, Labels):
+            return Decision(probabilities=special.softmax(linear, axis=1))
+        return Decision(sampler=lambda rng: rng.normal(linear, self.usual) * space.scale + space.centre)
+
+    def follow(
+        self, features: np.ndarray, logged: np.ndarray, taken: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Actions for these `features`, as like those `taken` for the `logged` features as can be."""
+        new, old = self._linear(features), self._linear(logged)
+        if isinstance(self.space, Labels):
+            marks = np.eye(len(self.usual))[taken]
+            return coupled(special.softmax(new, axis=1), special.softmax(old, axis=1), marks, rng)
+        return taken + (new - old) * self.space.scale
+
+    def overlap(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """How often the log takes each row's action with such covariates, as a share of what is usual."""
+        linear = self._linear(features)
+        if isinstance(self.space, Labels):
+            chance = special.softmax(linear, axis=1)[np.arange(len(actions)), actions]
+            return chance / np.where(self.usual > 0, self.usual, np.inf)[actions]
+        distance = np.abs(self.space.encode(actions) - linear) / self.usual
+        margin = 0.02 * (self.space.high - self.space.low)
+        inside = (actions >= self.space.low - margin) & (actions <= self.space.high + margin)
+        return (np.exp(-(distance**2) / 2) * inside).min(axis=1)
+
+
+def _logistic(columns: np.ndarray, taken: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    # In whitened coordinates a few quasi-Newton steps are enough.
+    whiten = np.linalg.inv(np.linalg.cholesky(columns.T @ columns / 4 + np.diag(penalty))).T
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes = whiten @ flat.reshape(len(whiten), -1)
+        chances = special.log_softmax(slopes.T @ columns.T, axis=0)
+        gradient = columns.T @ (np.exp(chances).T - taken) + penalty[:, None] * slopes
+        return (penalty @ slopes**2).sum() / 2 - (chances * taken.T).sum(), (whiten.T @ gradient).ravel()
+
+    start = np.zeros(len(whiten) * taken.shape[1])
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40, "ftol": 1e-6})
+    return whiten @ found.x.reshape(len(whiten), -1)

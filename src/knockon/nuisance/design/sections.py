@@ -1,0 +1,249 @@
+"""A log laid out for the estimators part by part, so that no step needs all of it in memory.
+
+Each step maps over the sections and adds up what they return. A small log is one section.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from knockon.data.dataset import Cells, Part, Split
+from knockon.data.log import Log
+from knockon.inference.dependence import Dependence
+from knockon.nuisance.design.arrays import Design, units_with_effects
+from knockon.nuisance.design.training_set import TrainingSet
+from knockon.options import Options
+from knockon.parallel import run_all
+
+Answer = TypeVar("Answer")
+Record = TypeVar("Record", bound=tuple)
+EXCERPT_ROWS, EXCERPT_EDGES = 1_000_000, 8_000_000
+
+
+class Task(NamedTuple):
+    """What is to be predicted from what."""
+
+    features: np.ndarray
+    targets: np.ndarray
+    """Rows × outputs, the outcome first, with NaN for gaps."""
+    counted: np.ndarray
+    carried: int = 0
+
+
+def outcomes(log: Log) -> Task:
+    return Task(log.features, log.outcome[:, None], log.scored)
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    part: Part
+    design: Design
+    targets: np.ndarray
+    whole_rows: int
+    """How many rows the whole log has."""
+    name: str = ""
+    """Empty for a whole log. It gives each part random streams of its own."""
+    _kept: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def log(self) -> Log:
+        return self.part.log
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """The weight of each row whose outcome counts and is known."""
+        return self.design.weight * np.isfinite(self.targets[:, 0])
+
+    @cached_property
+    def _cell(self) -> np.ndarray:
+        return self.part.cell()
+
+    def tally(self, values: np.ndarray) -> np.ndarray:
+        """What is kept of a number for each row: all of them for a whole log, else their sums by cell."""
+        return np.bincount(self._cell, values) if self.name else values
+
+    def as_training_set(self) -> TrainingSet:
+        return TrainingSet(self.design, self.targets, self.log.actions, self.part.episodes[self.log.episode])
+
+    def once(self, key: Any, make: Callable[[], Answer]) -> Answer:
+        """A whole log is visited by several steps, which need not repeat this."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
+class Census(NamedTuple):
+    rows: int
+    weight: float
+    observed: float
+    not_binary: int
+    """How many known outcomes are neither 0 nor 1."""
+
+    @classmethod
+    def of(cls, section: Section) -> Self:
+        known = section.targets[section.observed > 0, 0]
+        weights = float(section.design.weight.sum()), float(section.observed.sum())
+        return cls(len(section.design.order), *weights, int(((known != 0) & (known != 1)).sum()))
+
+
+@dataclass(frozen=True, eq=False)
+class Sections:
+    split: Split
+    sample: Section
+    sample_dependence: Dependence
+    training_set: TrainingSet
+    census: Census
+    unit_weights: np.ndarray
+    dependence: Dependence
+    """Of what `Section.tally` returns, laid end to end."""
+    options: Options
+    lay_out: Callable[[Part], Section] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        dependence: Dependence,
+        problem: Callable[[Log], Task],
+        options: Options,
+        rng: np.random.Generator,
+    ) -> Self:
+        if not split.loaders:
+            design, targets = _design(split.sample.log, dependence, problem, options, rng)
+            return cls.whole(Section(split.sample, design, targets, len(targets)), dependence, options)
+        log, quiet = split.sample.log, options.portable()
+        rows = round(len(log) * split.multiple)
+        lay_out = _LayOut(
+            problem,
+            quiet if log.neighbours.kinds else replace(quiet, neighbours="none"),
+            rows,
+            units_with_effects(len(split.unit_ids), rows),
+            float(log.weight[log.known].mean()) if log.known.any() else 1.0,
+            np.zeros(split.episodes, np.int8),
+        )
+        sample = lay_out(split.sample)
+        wanted = min(EXCERPT_ROWS, EXCERPT_EDGES * len(log) / max(sample.design.neighbours.members.nnz, 1))
+        share = wanted / max(len(sample.design.order) * split.multiple, 1)
+        excerpts, counts, unit_weights, cells = zip(
+            *_each(split, lay_out, partial(_survey, share, quiet), options, "Sampling neighbourhoods"),
+            strict=True,
+        )
+        training_set = TrainingSet.joined([each for each in excerpts if each is not None], rng)
+        lay_out = replace(lay_out, fold=training_set.folds(split.episodes))
+        sample = replace(
+            sample, design=replace(sample.design, fold=lay_out.folds(split.sample)), name=" sample"
+        )
+        by_row = Dependence("episodes", log.episode, log.cluster)
+        return cls(
+            split,
+            sample,
+            by_row,
+            training_set,
+            merged(counts),
+            reduce(np.add, unit_weights),
+            Dependence.of_cells(cells),
+            options,
+            lay_out,
+        )
+
+    @classmethod
+    def whole(cls, section: Section, dependence: Dependence, options: Options) -> Self:
+        training_set = section.as_training_set()
+        return cls(
+            Split.whole(section.log),
+            section,
+            dependence,
+            training_set,
+            Census.of(section),
+            section.design.unit_weights,
+            dependence,
+            options,
+        )
+
+    def map(self, function: Callable[[Section], Answer], doing: str) -> Iterator[Answer]:
+        """`function` may be sent to a worker, so it must not hold the log."""
+        if self.lay_out is None:
+            return map(function, [self.sample])
+        return _each(self.split, self.lay_out, function, self.options, doing)
+
+
+def merged(records: Sequence[Record]) -> Record:
+    """The sections' named tuples as one: arrays are laid end to end, and numbers are added."""
+    if len(records) == 1:
+        return records[0]
+    fields: list[Any] = [
+        np.concatenate(each) if np.ndim(each[0]) else sum(each) for each in zip(*records, strict=True)
+    ]
+    return type(records[0])(*fields)
+
+
+def _design(
+    log: Log,
+    dependence: Dependence,
+    problem: Callable[[Log], Task],
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[Design, np.ndarray]:
+    features, targets, counted, carried = problem(log)
+    design = Design.of(log, dependence, options.neighbours, options.hops, rng, counted)
+    return replace(design, features=features, carried=carried), targets
+
+
+@dataclass(frozen=True, eq=False)
+class _LayOut:
+    """Makes a part's section, with the whole log's numbering, weights and folds."""
+
+    problem: Callable[[Log], Task]
+    options: Options
+    rows: int
+    units: int
+    mean_weight: float
+    fold: np.ndarray
+
+    def __call__(self, part: Part) -> Section:
+        log = part.log
+        design, targets = _design(
+            log, Dependence("episodes", log.episode), self.problem, self.options, self.options.rng("fit")
+        )
+        weight = (design.weight > 0) * log.weight / self.mean_weight
+        design = replace(
+            design, unit=part.units[log.unit], units=self.units, weight=weight, fold=self.folds(part)
+        )
+        return Section(part, design, targets, self.rows, f" from episode {part.episodes[0]}")
+
+    def folds(self, part: Part) -> np.ndarray:
+        return self.fold[part.episodes][part.log.episode]
+
+
+def _each(
+    split: Split,
+    lay_out: Callable[[Part], Section],
+    function: Callable[[Section], Answer],
+    options: Options,
+    doing: str,
+) -> Iterator[Answer]:
+    answers, count = (
+        run_all(partial(_visit, lay_out, function), split.loaders, options.scheduler),
+        len(split.loaders),
+    )
+    for done, answer in enumerate(answers, 1):
+        if done * 4 // count > (done - 1) * 4 // count:
+            options.say(f"{doing}: {done:,} of {count:,} parts")
+        yield answer
+
+
+def _visit(
+    lay_out: Callable[[Part], Section], function: Callable[[Section], Answer], load: Callable[[], Part]
+) -> Answer:
+    return function(lay_out(load()))
+
+
+def _survey(
+    share: float, options: Options, section: Section
+) -> tuple[TrainingSet | None, Census, np.ndarray, Cells]:
+    """This share of the section's rows, its totals, and its cells."""
+    training_set = section.as_training_set().thinned(share, options.rng("excerpt" + section.name))
+    return training_set, Census.of(section), section.design.unit_weights, section.part.cells()

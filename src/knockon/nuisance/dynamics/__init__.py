@@ -1,0 +1,1 @@
+"""One step of the world: each unit's outcome and next state."""

@@ -1,0 +1,1 @@
+"""A policy's Q and its visitation weights."""

@@ -1,0 +1,1 @@
+"""How much more data a question needs."""

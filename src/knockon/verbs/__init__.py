@@ -1,1 +1,0 @@
-"""The verbs, each readable from top to bottom."""
