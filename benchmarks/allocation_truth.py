@@ -6,10 +6,10 @@ from itertools import combinations
 import common
 import numpy as np
 
+from knockon.data.assignment import unit_links
 from knockon.data.rows import Rows
-from knockon.inference.dependence import unit_links
-from knockon.learning.allocation.search import Problem, search
 from knockon.learning.allocation.simulated import Simulated
+from knockon.learning.policy.search import Problem, search
 
 FRESH_SEED = 2**40
 FRESH_ROWS = 12_000

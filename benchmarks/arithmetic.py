@@ -27,7 +27,7 @@ def operations(params, rows, nodes):
 
 def rates():
     from knockon.estimators.one_shot.estimator import OneShotEstimator
-    from knockon.inference.dependence import FOLDS
+    from knockon.inference.folds import FOLDS
     from knockon.nets import training
     from knockon.nets.patches import training_batches
     from knockon.nuisance.networks import MOST_BATCHES, Networks

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from knockon.planning.rates import Powers
+from knockon.inference.rates import Powers
 
 
 @dataclass

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import solve
 
 from knockon.data.horizon import Horizon
-from knockon.learning.fqi.greedy import q_values
 from knockon.learning.fqi.learner import learn_q
 from knockon.learning.fqi.settings import QSettings
+from knockon.learning.policy.greedy import q_values
 from knockon.nuisance.q_function.process import Process
 from knockon.options import Options
 from knockon.worlds.exact import CELLS, spiky_table

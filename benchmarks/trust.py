@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 import knockon as ko
-from knockon.inference.tests import robustness_value
+from knockon.inference.sensitivity import robustness_value
 from knockon.worlds.network import Network
 from knockon.worlds.spillovers import own_part
 

@@ -4,37 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knockon.api import check as check
+    from knockon.api import effects as effects
     from knockon.api import evaluate as evaluate
+    from knockon.api import fit as fit
+    from knockon.api import learn as learn
+    from knockon.api import plan as plan
+    from knockon.api import trust as trust
+    from knockon.data.dataset import Dataset as Dataset
     from knockon.data.graph import Graph as Graph
     from knockon.data.log import Log as Log
-    from knockon.describe import check as check
     from knockon.errors import InputError as InputError
-    from knockon.estimators.effects import effects as effects
-    from knockon.estimators.trust.checks import trust as trust
-    from knockon.learning.learn import learn as learn
-    from knockon.learning.policy import LearnedPolicy as LearnedPolicy
-    from knockon.learning.policy import load_policy as load_policy
-    from knockon.planning.sample_size import plan as plan
+    from knockon.fitted import Fitted as Fitted
+    from knockon.learning.policy.learned import LearnedPolicy as LearnedPolicy
+    from knockon.learning.policy.learned import load_policy as load_policy
     from knockon.report.page import write_report as write_report
     from knockon.results.estimates import Estimate as Estimate
     from knockon.results.estimates import Result as Result
 
 # Names load on first use, so that `knockon --help` imports neither NumPy nor JAX.
 _HOMES = {
-    "Graph": "data.graph",
-    "InputError": "errors",
+    **dict.fromkeys(("check", "fit", "evaluate", "effects", "trust", "plan", "learn"), "api"),
+    **dict.fromkeys(("Result", "Estimate"), "results.estimates"),
+    **dict.fromkeys(("LearnedPolicy", "load_policy"), "learning.policy.learned"),
     "Log": "data.log",
-    "Result": "results.estimates",
-    "Estimate": "results.estimates",
-    "evaluate": "api",
-    "effects": "estimators.effects",
-    "learn": "learning.learn",
-    "plan": "planning.sample_size",
-    "LearnedPolicy": "learning.policy",
-    "load_policy": "learning.policy",
-    "trust": "estimators.trust.checks",
+    "Dataset": "data.dataset",
+    "Graph": "data.graph",
+    "Fitted": "fitted",
+    "InputError": "errors",
     "write_report": "report.page",
-    "check": "describe",
 }
 __all__ = list(_HOMES)
 

@@ -1,51 +1,21 @@
 """How a log was read, and what each policy would do on it. Nothing is fitted."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from knockon.data.actions import Labels, Numbers
 from knockon.data.codes import as_text, examples
+from knockon.data.dataset import Dataset
 from knockon.data.log import Log
 from knockon.policies import Decision, Rule, as_policies
+from knockon.results.check import Check, Conduct, Range
 
 
-@dataclass(frozen=True)
-class Range:
-    low: float
-    mean: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Conduct:
-    """What a policy does on the logged rows; for a random policy, on average."""
-
-    changed: float | None
-    """The share of rows whose action differs from the logged one."""
-    shares: dict[str, float] | None = None
-    """For labels: the share of rows that get each."""
-    numbers: dict[str, Range] | None = None
-    """For numbers: the spread of each action column."""
-
-
-@dataclass(frozen=True)
-class Check:
-    design: dict[str, str]
-    """A sentence on each topic: the table, the rows, the action, the graph and so on."""
-    policies: dict[str, Conduct]
-    notes: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"schema_version": 1, **asdict(self)}
-
-
-def check(log: Log, policies: Mapping[str, Rule] | None = None, *, treated: object = None) -> Check:
-    """Describes the design that `log` holds, and tries each policy on its rows."""
-    acting = replace(log.take(np.flatnonzero(~log.closing)), store=log.store) if log.closing.any() else log
-    parsed = as_policies(policies, log, treated) if policies else {}
+def describe(data: Dataset, policies: Mapping[str, Rule] | None, treated: object) -> Check:
+    log = data.at_hand
+    acting = log.take(np.flatnonzero(~log.closing)) if log.closing.any() else log
+    parsed = as_policies(policies, data, treated) if policies else {}
     decisions = {name: policy.decide(acting.rows) for name, policy in parsed.items()}
     decisions["logged"] = Decision(actions=acting.actions)
     behaviours, notes = {}, list(log.notes)
@@ -58,7 +28,7 @@ def check(log: Log, policies: Mapping[str, Rule] | None = None, *, treated: obje
             notes.append(f"{name} uses the action {decision.unseen}, which the log never shows.")
         elif isinstance(log.space, Numbers) and (share := _outside(decision, log.space)):
             notes.append(f"{name} leaves the logged range of the action on {share:.1%} of rows.")
-    return Check(_design(acting), behaviours, notes)
+    return Check(_design(acting, data), behaviours, notes)
 
 
 def _with_labels(decision: Decision, log: Log, space: Labels) -> Conduct:
@@ -83,10 +53,10 @@ def _outside(decision: Decision, space: Numbers) -> float:
     return float(((actions < space.low) | (actions > space.high)).any(axis=1).mean())
 
 
-def _design(log: Log) -> dict[str, str]:
+def _design(log: Log, data: Dataset) -> dict[str, str]:
     design = {
         "table": log.source,
-        "rows": _rows(log),
+        "rows": _rows(log, data),
         "action": _action(log),
         "outcome": _outcome(log),
         "covariates": ", ".join(_covariate(log, name) for name in log.roles.covariates) or "none",
@@ -105,10 +75,10 @@ def _design(log: Log) -> dict[str, str]:
     return design
 
 
-def _rows(log: Log) -> str:
-    rows, units, episodes = log.extent
+def _rows(log: Log, data: Dataset) -> str:
+    rows, units, episodes = data.extent if data.store else log.extent
     kind = "sequential" if log.sequential else "one-shot"
-    sampled = f". What follows is from {len(log.episode_ids):,} of the episodes" * (log.store is not None)
+    sampled = f". What follows is from {len(log.episode_ids):,} of the episodes" * (data.store is not None)
     return f"{rows:,}, from {_count(units, 'unit')} and {_count(episodes, 'episode')}; {kind}{sampled}"
 
 

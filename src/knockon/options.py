@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, TypedDict, get_args
 
 import numpy as np
 
@@ -19,14 +19,36 @@ MOST_HOPS = 4
 MOST_HISTORY = 48
 
 
-@dataclass(frozen=True)
+class Keywords(TypedDict, total=False):
+    """What the verbs take. `Options` has the defaults, and the reference their meanings."""
+
+    discount: float
+    horizon: int | str | None
+    method: Method
+    neighbours: Pooling
+    weighting: Weighting
+    hops: int
+    history: int | None
+    washout: int
+    treated: Any
+    extrapolate: bool
+    level: float
+    seed: int
+    progress: Progress
+    scheduler: Scheduler
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
+    discount: float = 1.0
+    horizon: int | str | None = None
     method: Method = "auto"
     neighbours: Pooling = "deepset"
     weighting: Weighting = "auto"
     hops: int = 1
     history: int | None = None
     washout: int = 0
+    treated: Any = None
     extrapolate: bool = False
     level: float = 0.95
     seed: int = 0
@@ -45,6 +67,11 @@ class Options:
         require_whole("seed", self.seed, 0, 2**63)
         if not (isinstance(self.level, Real) and 0.5 <= self.level < 1):
             raise InputError(f"level is {self.level!r}. Give a share from 0.5 to below 1, such as 0.95.")
+
+    @property
+    def for_the_fit(self) -> tuple[Any, ...]:
+        """Questions that agree in these, and in the horizon, share a fit."""
+        return self.neighbours, self.hops, self.history, self.washout, self.seed
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that adding a policy changes no other answer."""

@@ -3,29 +3,34 @@ import pytest
 from scipy import signal, stats
 
 import knockon as ko
-from knockon.inference.dependence import FOLDS, Dependence, find_dependence
-from knockon.inference.influence import Scores
-from knockon.inference.variance import spread
+from knockon.data.assignment import find_dependence
+from knockon.data.dataset import Dataset
+from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS, deal
+from knockon.inference.influence import Influence, jackknife
+from knockon.inference.variance import variance_of
 
 
 def mean_of(values):
-    return Scores(values.mean(), (values - values.mean()) / len(values))
+    return Influence(values.mean(), (values - values.mean()) / len(values))
 
 
 def coverage(draws, dependence):
     scores = [mean_of(values) for values in draws]
-    return np.mean([abs(each.value) <= spread(each, dependence, each).half_width(0.95) for each in scores])
+    return np.mean(
+        [abs(each.value) <= variance_of(each, dependence, each).half_width(0.95) for each in scores]
+    )
 
 
 def test_independent_blocks_give_the_t_interval():
     values = np.tile([-1.0, 1.0], 6)
-    error = spread(mean_of(values), Dependence("units", np.arange(12)), mean_of(values))
+    error = variance_of(mean_of(values), Dependence("units", np.arange(12)), mean_of(values))
     assert error.half_width(0.9) == pytest.approx(stats.t.ppf(0.95, 11) * stats.sem(values))
 
 
 def test_refits_add_a_grouped_jackknife():
-    scores = Scores(0.0, np.zeros(10), refits=np.array([1.0, 2, 3, 4, 5]))
-    assert spread(scores, Dependence("units", np.arange(10)), scores) == pytest.approx((4 / 5 * 10, 4))
+    scores = Influence(0.0, np.zeros(10), dict([jackknife("fit", np.arange(5.0))]))
+    assert variance_of(scores, Dependence("units", np.arange(10)), scores) == pytest.approx((4 / 5 * 10, 4))
 
 
 @pytest.mark.parametrize("lag", [0, 0.5, 0.8])
@@ -43,15 +48,15 @@ def test_neighbours_that_share_noise_are_covered():
     noise = rng.normal(size=(n, 400))
     shared = (noise + log.neighbours.total(noise)[:, 0]).T
     assert coverage(shared, Dependence("units", np.arange(n))) < 0.7
-    assert coverage(shared, find_dependence(log, rng)) > 0.92
+    assert coverage(shared, find_dependence(Dataset.of(log), rng)) > 0.92
 
 
 def test_an_action_that_lasts_makes_units_the_blocks():
     day, unit = np.indices((20, 30)).reshape(2, -1)
     table = {"day": day, "unit": unit, "a": unit % 2, "y": np.sin(day + unit)}
     log = ko.Log.from_table(table, unit="unit", episode="day", action="a", outcome="y", covariates=[])
-    dependence = find_dependence(log, np.random.default_rng(0))
+    dependence = find_dependence(Dataset.of(log), np.random.default_rng(0))
     assert (dependence.block == log.unit).all()
-    fold = dependence.folds(np.random.default_rng(0))[0].reshape(20, 30)
+    fold = deal(dependence.block, slice(None), 5, np.random.default_rng(0)).reshape(20, 30)
     assert (fold == fold[0]).all()
     assert np.bincount(fold[0]).tolist() == [30 // FOLDS] * FOLDS

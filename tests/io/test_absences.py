@@ -16,7 +16,11 @@ def panel():
 
 @pytest.mark.parametrize("role", ["episode", "time"])
 def test_rows_of_zeros_were_left_out(panel, role):
-    for frame in (panel, panel.assign(y=panel.y * (5 + 40 * panel.luck))):
+    for frame in (
+        panel,
+        panel.assign(y=19.99 * (panel.y > 1)),
+        panel.assign(y=panel.y * (5 + 40 * panel.luck)),
+    ):
         with pytest.raises(ko.InputError, match=r"never 0.*`unbalanced`"):
             ko.Log.from_table(frame[frame.y > 0], **ROLES, **{role: "day"}, ends="cutoff")
     assert ko.Log.from_table(panel[panel.y > 0], **ROLES, **{role: "day"}, ends="cutoff", unbalanced=True)

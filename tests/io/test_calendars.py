@@ -34,6 +34,7 @@ CONSECUTIVE = {
     "working days as numbers": WORKING.strftime("%Y%m%d"),
     "working days as a spreadsheet counts them": (WORKING - pd.Timestamp("1899-12-30")).days,
     "Sunday to Thursday": WORKING - pd.Timedelta("1D"),
+    "as JavaScript writes them": DAYS.strftime("%a %b %d %Y 09:00:00 GMT-0500 (Eastern Standard Time)"),
     "opening hours": SHOP_HOURS,
     "opening hours in Unix time": SHOP_HOURS.as_unit("s").astype(int),
     "local days": pd.Series(pd.date_range("2024-10-20", periods=18, tz="Europe/Berlin")),
@@ -49,6 +50,11 @@ def test_consecutive_times_and_a_gap_among_them(form):
     log = timed(times)
     assert (log.outcome.tolist(), log.step.tolist(), log.notes) == ([*range(18)], [*range(18)], ())
     assert timed(times.drop(7)).step.tolist() == [*range(7), *range(8, 18)]
+
+
+def test_an_offset_keeps_its_sign():
+    log = timed(["Jan 8 2024 09:00 GMT-5", "Jan 8 2024 10:00 EST"], time_zone="UTC")
+    assert log.columns["t"].tolist() == ["2024-01-08 14:00:00", "2024-01-08 15:00:00"]
 
 
 def test_check_shows_the_reading():

@@ -8,7 +8,6 @@ import pytest
 
 import knockon as ko
 from knockon.data.codes import widened
-from knockon.data.dataset import Split
 
 TIMES = {
     "counted": lambda n: np.arange(n),
@@ -115,8 +114,7 @@ def test_a_log_on_disk_is_the_same_log(seed, partitions, tmp_path):
         for source in (frame, tmp_path / "log")
     )
     assert "on disk" in repr(stored)
-    for load in Split.of(stored).loaders[::5]:
-        part = load()
+    for part in stored.map(lambda part: part):
         assert_same(whole.take(np.flatnonzero(np.isin(whole.episode, part.episodes))), part.log, "a part")
 
 

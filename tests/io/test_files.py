@@ -54,6 +54,8 @@ FORMS = {
     "header case": TEXT.replace("zone,subsidy", "Zone , SUBSIDY"),
     "spaces": TEXT.replace(",", ", "),
     "truth": TEXT.replace("true", "Yes").replace("false", "No"),
+    "notes of several lines": TEXT.replace("\n", ',"a\nb\nc"\n').replace('kind,"a\nb\nc"', "kind,notes"),
+    "quoted, with spaces": TEXT.replace(",,", ",NA,").replace(",", " ").replace("zone", '"zone"'),
     "missing": TEXT.replace(",,", ",#N/A,"),
     "dash": TEXT.replace(",,", ",-,"),
 }

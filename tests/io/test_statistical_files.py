@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -99,3 +100,34 @@ def test_a_damaged_file_or_a_missing_library_is_named(tmp_path, monkeypatch, nam
         monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ko.InputError, match=r"knockon\[stats\]"):
         ko.Log.from_table(tmp_path / name, **ROLES)
+
+
+def test_each_of_rs_column_types():
+    """files/make_fixture.R wrote it."""
+    names = ["closed", "wait", "weather", "size", "region", "chain", "holiday", "town"]
+    log = ko.Log.from_table(
+        Path(__file__).parent / "files/shops.rds",
+        unit="shop",
+        episode="day",
+        action="offer",
+        outcome="sales",
+        covariates=names,
+    )
+    assert (log.unit_ids[0], log.episode_ids[0], log.space.labels) == (
+        "9007199254740993",
+        "2024-03-09",
+        ("Control", "Coupon"),
+    )
+    second = ["2024-03-09 22:30:00-05:00", 600, "wet", "medium", "South", -3, 0, "Bern"]
+    assert ([log.columns[name][1] for name in names], log.columns["region"][5]) == (second, None)
+    assert ko.check(log, {"p": "size < 'large'"}).policies["p"].shares["Coupon"] == pytest.approx(2 / 3)
+
+
+def test_an_answer_is_no_gap_and_a_code_of_1_is_no_treatment(tmp_path):
+    labels = {"arm": {1: "Control", 2: "Leaflet"}, "bought": {0: "Refused", 1: "Accepted"}}
+    pyreadstat.write_sav(
+        SURVEY.assign(arm=SURVEY.arm + 1, bought=SURVEY.arm), tmp_path / "s.sav", variable_value_labels=labels
+    )
+    log = ko.Log.from_table(tmp_path / "s.sav", **ROLES)
+    assert log.outcome[:2].tolist() == [0, 1]
+    assert "never shows" in ko.check(log, {"on": "1"}).notes[-1]

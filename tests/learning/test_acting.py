@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import knockon as ko
-from knockon.learning.allocation.choosers import FixedList
-from knockon.learning.allocation.menu import Menu
-from knockon.learning.policy import LearnedPolicy
-from knockon.learning.view import View
+from knockon.learning.policy.allocators import FixedList
+from knockon.learning.policy.learned import LearnedPolicy
+from knockon.learning.policy.view import View
 from knockon.policies import Decision
+from knockon.policies.menu import Menu
 
 ROLES = {"action": "a", "outcome": "y", "covariates": "s"}
 

@@ -7,17 +7,23 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.inference.dependence import find_dependence
-from knockon.learning.allocation.choosers import FixedList
-from knockon.learning.allocation.menu import Menu
+from knockon.data.assignment import find_dependence
 from knockon.learning.holdout import Holdout
-from knockon.learning.policy import LearnedPolicy
-from knockon.learning.view import View
+from knockon.learning.policy.allocators import FixedList
+from knockon.learning.policy.learned import LearnedPolicy
+from knockon.learning.policy.view import View
 from knockon.options import Options
+from knockon.policies.menu import Menu
 
 
 def split_of(log):
-    return Holdout.of(log, find_dependence(log, Options().rng("fit")), 0.3, True, Options().rng("holdout"))
+    return Holdout.of(
+        ko.Dataset.of(log),
+        find_dependence(ko.Dataset.of(log), Options().rng("fit")),
+        0.3,
+        True,
+        Options().rng("holdout"),
+    )
 
 
 def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, learned, tmp_path):

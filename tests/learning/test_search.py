@@ -5,11 +5,11 @@ import pytest
 from scipy import sparse
 
 from knockon.data.neighbours import Neighbours
-from knockon.learning.allocation.search import FULL, QUICK, Problem, search
 from knockon.learning.allocation.simulated import Simulated
-from knockon.nuisance.response.network import Network
+from knockon.learning.policy.search import FULL, QUICK, Problem, search
 from knockon.nuisance.response.random_effects import random_effects
 from knockon.nuisance.response.surrogate import Responses, Surroundings
+from knockon.worlds.network import Network
 
 
 class Pairs:

@@ -5,9 +5,10 @@ import knockon as ko
 from knockon import worlds
 from knockon.data.horizon import Horizon
 from knockon.errors import InputError
-from knockon.learning.allocation.choosers import Scene
-from knockon.learning.fqi.learner import QChooser, learn_q
+from knockon.learning.fqi.learner import learn_q
 from knockon.learning.fqi.settings import QSettings
+from knockon.learning.policy.q_chooser import QChooser
+from knockon.learning.policy.scene import Scene
 from knockon.nets.sparsity import Size
 from knockon.options import Options
 

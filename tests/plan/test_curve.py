@@ -3,8 +3,8 @@ from math import inf
 import pytest
 from scipy import stats
 
+from knockon.inference.rates import Powers, from_rough_to_smooth
 from knockon.planning.curve import Curve
-from knockon.planning.rates import Powers, from_rough_to_smooth
 
 Z = stats.norm.ppf(0.975)
 

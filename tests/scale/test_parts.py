@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import knockon as ko
-from knockon.data.dataset import sample_of
 from knockon.estimators.rollout import model as rollouts
 
 
@@ -111,7 +110,7 @@ def test_plan(one_shot):
 
 def test_few_episodes_are_scored(one_shot):
     log = one_shot.log(one_shot.frame, part_rows=500)
-    days = [day for day in log.episode_ids if day not in sample_of(log).episode_ids][:12]
+    days = [day for day in log.episode_ids if day not in ko.Dataset.of(log).sample().episode_ids][:12]
     log = one_shot.log(one_shot.frame, part_rows=500, score_where=f"day IN {tuple(days)}")
     scored = one_shot.frame.outcome[one_shot.frame.day.astype(str).isin(days)]
     assert one_shot.evaluate(log)["logged"].value == pytest.approx(scored.mean(), abs=0.02)

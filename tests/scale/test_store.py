@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import knockon as ko
-from knockon.data.dataset import Split
 from knockon.io.parquet_dataset import survey
 
 ROLES = {"unit": "zone", "action": "offer", "outcome": "sales", "covariates": ["x", "kind"]}
@@ -39,10 +38,10 @@ def read(source, **options):
 
 
 def assert_same_rows(stored, whole):
-    assert stored.store is not None
+    assert stored.store
     assert stored.extent == whole.extent
     assert list(stored.store.catalogue.ids) == list(whole.episode_ids)
-    parts = [load() for load in Split.of(stored).loaders]
+    parts = list(stored.map(lambda part: part))
     assert sorted(np.concatenate([part.episodes for part in parts])) == list(range(whole.extent[2]))
     for part in parts:
         plain = whole.take(np.flatnonzero(np.isin(whole.episode, part.episodes)))
@@ -97,6 +96,7 @@ def test_what_one_row_alone_shows_is_known_to_all_parts(frame, tmp_path, monkeyp
     frame.loc[1000, "offer"], frame.loc[2000, "kind"], frame.loc[3000, "x"] = "double", "depot", np.nan
     frame.to_parquet(tmp_path / "log.parquet")
     log = read(tmp_path / "log.parquet")
+    log = log.sample()
     assert log.space.labels == ("double", "off", "on")
     assert set(log.encoder.levels["kind"]) == {"shop", "home", "depot"}
     assert log.encoder.parts["x"].gaps
@@ -150,7 +150,7 @@ def test_a_file_that_changes_under_the_log_is_refused(frame, tmp_path):
 def test_a_log_that_episodes_do_not_split_is_read_whole(frame, tmp_path, change, options):
     change(frame).to_parquet(tmp_path / "log.parquet")
     log = read(tmp_path / "log.parquet", **options)
-    assert log.store is None
+    assert isinstance(log, ko.Log)
     assert len(log) == len(frame)
 
 
@@ -179,7 +179,7 @@ def test_users_who_seldom_return_and_keep_their_action_are_not_split_by_episode(
     options = {"graph": None, "directed": None, "time": None}
     frame.assign(zone=user).to_parquet(tmp_path / "anew.parquet")
     frame.assign(zone=user, offer=user % 2).to_parquet(tmp_path / "kept.parquet")
-    assert read(tmp_path / "anew.parquet", **options).store is not None
+    assert read(tmp_path / "anew.parquet", **options).store
     assert read(tmp_path / "kept.parquet", **options).assigned_by_unit
     assert read(tmp_path / "anew.parquet", unit=None, **options).extent == (3200, 3200, 40)
 

@@ -10,7 +10,8 @@ from knockon.cli import run
 from knockon.data.neighbours import Neighbours
 from knockon.estimators.trust.probes import _ring
 from knockon.inference.dependence import Dependence
-from knockon.inference.tests import robustness_value, score_test
+from knockon.inference.sensitivity import robustness_value
+from knockon.inference.tests import score_test
 
 DAYS, UNITS = 60, 20
 IDS = np.arange(UNITS)

@@ -57,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Imports make most objects, and those never die. Searching them for cycles is a fifth of a small run.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
     status = run(arguments)
+    if process.interrupted.is_set():  # Python's own shutdown would crash while XLA compiles in another thread
+        gc.collect()
+        os._exit(status)
     gc.freeze()  # or Python searches them again as it exits
     sys.exit(status)
 

@@ -11,7 +11,7 @@ def check(
     json: options.Json = False,
 ) -> None:
     """Show how the files were read and what each policy would do."""
-    from knockon.describe import check
+    from knockon.api import check
     from knockon.report.terminal import show_check
 
     rules = options.named_rules(policy)

@@ -42,7 +42,7 @@ def demo(*, out: Path = Path("knockon-demo"), seed: int = 0) -> None:
 
 
 def _compare(results: "dict[str, Result]", truth: dict[str, float]) -> None:
-    from knockon.report.tables import Table
+    from knockon.report.tables import Grid
     from knockon.report.terminal import show
 
     true_gains = {policy: value - truth["logged"] for policy, value in truth.items() if policy != "logged"}
@@ -60,6 +60,6 @@ def _compare(results: "dict[str, Result]", truth: dict[str, float]) -> None:
         verdicts.append(f"{held} of {len(estimates)} for {name[0].lower()}{name[1:]}")
     show(
         "Gain over the logged policy, with 95% intervals:",
-        Table(["Policy", *results, "Truth"], [[*rows[p], rounded(gain)] for p, gain in true_gains.items()]),
+        Grid(["Policy", *results, "Truth"], [[*rows[p], rounded(gain)] for p, gain in true_gains.items()]),
         f"Intervals that hold the truth: {', and '.join(verdicts)}.",
     )

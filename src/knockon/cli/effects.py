@@ -24,7 +24,7 @@ def effects(
     json: options.Json = False,
 ) -> None:
     """Estimate the direct, spillover and total effects of treatment."""
-    import knockon
+    from knockon.api import unfitted
     from knockon.io.export import write_table
     from knockon.report.learning import show_effects
 
@@ -32,14 +32,14 @@ def effects(
     if out is not None:
         require_destination(out, *log.files(table))
     data = log.read(table)
-    if out is not None and (not data.roles.unit or (data.sequential and value.horizon != "1")):
+    if out is not None and (not data.roles.unit or (data.roles.time and value.horizon != "1")):
         raise InputError("--out lists each unit's effects, which need --unit and, with --time, --horizon 1.")
-    found = knockon.effects(data, **value.keywords(), **fit.keywords())
+    fitted = unfitted(data, **value.keywords(), **fit.keywords())
+    found = fitted.effects()
     if out is not None:
         each = found.by_unit.values()
         columns = {"effect_on_itself": [e.own for e in each], "effect_on_others": [e.others for e in each]}
         write_table(out, {str(data.roles.unit): list(found.by_unit), **columns})
     show(found, show_effects, as_json=json)
     if report is not None:
-        checks = knockon.trust(data, **fit.keywords())
-        write_page(found, data, report, checks)
+        write_page(found, data, report, fitted.trust())

@@ -17,16 +17,14 @@ def evaluate(
     json: options.Json = False,
 ) -> None:
     """Estimate each policy's value, and its gain over the logged one."""
-    import knockon
+    from knockon.api import unfitted
     from knockon.report.terminal import show_result
 
     require_page(report, None, log.files(table))
     rules = options.named_rules(policy)
     data = log.read(table)
-    result = knockon.evaluate(
-        data, rules, method=method, weighting=weighting, **value.keywords(), **fit.keywords()
-    )
+    fitted = unfitted(data, method=method, weighting=weighting, **value.keywords(), **fit.keywords())
+    result = fitted.evaluate(rules)
     show(result, show_result, as_json=json)
     if report is not None:
-        checks = knockon.trust(data, rules, **fit.keywords())
-        write_page(result, data, report, checks)
+        write_page(result, data, report, fitted.trust(rules))

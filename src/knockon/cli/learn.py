@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -77,6 +77,7 @@ def learn(
     if out is not None:
         require_destination(out, *log.files(table))
     data = log.read(table)
+    shared: Any = {"level": level, "neighbours": neighbours, "hops": hops, "history": history, "seed": seed}
     learned = knockon.learn(
         data,
         budget=budget,
@@ -85,18 +86,14 @@ def learn(
         eligible=eligible,
         kind=kind,
         curve=curve,
-        level=level,
         holdout=holdout,
-        neighbours=neighbours,
-        hops=hops,
-        history=history,
         pessimism=pessimism,
         split_data=split_data,
         sparsity=sparsity,
         bound=bound,
         smoothness=smoothness,
-        seed=seed,
         progress=tell,
+        **shared,
         **value.keywords(),
     )
     if out is not None:
@@ -104,17 +101,9 @@ def learn(
     tell(f"Saved the policy in {out}." if out else "The policy is not saved: give --out FILE to keep it.")
     show(learned, show_learned, as_json=json)
     if report is not None:
-        checks = knockon.trust(
-            data,
-            {"learned": learned.policy},
-            level=level,
-            neighbours=neighbours,
-            hops=hops,
-            history=history,
-            seed=seed,
-            progress=tell,
+        write_page(
+            learned, data, report, knockon.trust(data, {"learned": learned.policy}, progress=tell, **shared)
         )
-        write_page(learned, data, report, checks)
 
 
 def _costs(text: str) -> dict:

@@ -21,15 +21,15 @@ def stop_on_signals() -> None:
     """SIGTERM acts as Ctrl-C, so that temporary files go."""
 
     def stop(*_: Any) -> None:
-        interrupted.set()
+        if not interrupted.is_set():
+            interrupted.set()
+            _again(after=2)  # some libraries catch everything
         raise KeyboardInterrupt
 
     def unraisable(fault: Any, usual: Any = sys.unraisablehook) -> None:
         # Python drops what a garbage-collection callback raises, and JAX has one. So it is raised again.
         if isinstance(fault.exc_value, KeyboardInterrupt):
-            again = threading.Timer(0.01, _thread.interrupt_main, [signal.SIGTERM])
-            again.daemon = True
-            again.start()
+            _again(after=0.01)
         else:
             usual(fault)
 
@@ -37,6 +37,12 @@ def stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, stop)
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         signal.signal(signal.SIGINT, stop)
+
+
+def _again(after: float) -> None:
+    timer = threading.Timer(after, _thread.interrupt_main, [signal.SIGTERM])
+    timer.daemon = True
+    timer.start()
 
 
 def cache_compiled_code() -> None:

@@ -11,10 +11,10 @@ from knockon.errors import InputError
 
 if TYPE_CHECKING:
     from knockon.data.log import Log
-    from knockon.estimators.trust.checks import Trust
     from knockon.results.effects import Effects
     from knockon.results.estimates import Result
     from knockon.results.learned import Learned
+    from knockon.results.trust import Trust
 
 TYPED: ContextVar[Sequence[str]] = ContextVar("typed", default=())
 """The words of the command that is running."""

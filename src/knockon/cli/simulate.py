@@ -13,7 +13,7 @@ from knockon.io.files import atomic_path
 from knockon.report.text import plain
 
 if TYPE_CHECKING:
-    from knockon.worlds import World
+    from knockon.worlds.base import World
 
 LOG, EDGES, STUDY, TRUTH = "log.csv", "edges.csv", "study.toml", "truth.json"
 _HEADING = "# Written by knockon simulate.\n"

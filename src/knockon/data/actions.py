@@ -24,8 +24,8 @@ class Labels:
     treated: int | None = None
     """The code of "action 1"."""
     aliases: tuple[float, ...] = ()
-    """Where the labels are a statistics package's value labels: the number behind each, which names it
-    too."""
+    """Where the labels are a statistics package's value labels: the number behind each, which names it too if
+    one is 0. Among 1 and 2, 1 is as often the control."""
     discrete: ClassVar[bool] = True
 
     @property

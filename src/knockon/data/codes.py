@@ -43,6 +43,25 @@ def combine(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     return renumber(major.astype(np.int64) * (int(minor.max(initial=0)) + 1) + minor)[0]
 
 
+def hashed(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """A 64-bit key for each row of some columns of numbers.
+
+    Equal rows, and in practice only they, share one.
+    """
+    keys = np.zeros(rows, np.uint64)
+    for values in columns:
+        bits = (np.nan_to_num(values.astype(np.float64), nan=-1e308) + 0.0).view(np.uint64)
+        keys = (keys ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    return keys
+
+
+def runs(first: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Runs of consecutive numbers laid end to end, and the run that each number belongs to."""
+    run = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(run)) + (first - sizes.cumsum() + sizes)[run], run
+
+
 def as_text(value: Any) -> str:
     """A value as a person would type it: 7 and not 7.0."""
     if isinstance(value, float | np.floating) and float(value).is_integer():

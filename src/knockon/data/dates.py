@@ -34,11 +34,24 @@ _PERIODS = [
     re.compile(f"(?i){form}") for form in (rf"{_YEAR}(?:[-/ ]|(?=\D)){_PART}", rf"{_PART}[-/ ]{_YEAR}")
 ]
 _UNTIL = re.compile(r"/(?=\d{4}-)|\s(?:-|to)\s|\s?[–—]\s?|(?<=^\d\d:\d\d)-|(?<=^\d:\d\d)-")
+_ZONES = {
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+}
+_ZONES = {name: 3600 * hours for name, hours in (_ZONES | {"CST": -6, "EEST": 3, "BST": 1, "JST": 9}).items()}
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 
 
-class Moments(NamedTuple):
+class Instants(NamedTuple):
     """In microseconds from 1970."""
 
     local: np.ndarray
@@ -75,6 +88,15 @@ def has_year(text: str) -> bool:
     return bool(re.search(rf"(?i)\d{{4}}|{_YEAR_LAST.pattern}|\d[-. ]*{_MONTH}[-. ]*\d\d(?!:)", text))
 
 
+def resolution(text: str) -> str:
+    """The period that a date stands for: year, quarter, month, week or day; "" for a moment."""
+    if match := _PERIODS[0].fullmatch(text) or _PERIODS[1].fullmatch(text):
+        return {"Q": "quarter", "W": "week"}.get(match["part"][0].upper(), "month")
+    if re.fullmatch(rf"(?i)({_MONTH}[-. ,]+)?\d{{4}}|{_MONTH}-\d\d", text):
+        return "year" if text.isdecimal() else "month"
+    return "" if re.search(rf"(?i){_TIME_OF_DAY}", text) else "day"
+
+
 def parse_moments(texts: Sequence[str], date_order: str | None, refuse: Refuse) -> list[datetime]:
     shown = shown_order(texts)
     first, second = _leading_pairs(texts).T
@@ -88,7 +110,9 @@ def parse_moments(texts: Sequence[str], date_order: str | None, refuse: Refuse) 
     return [moment for moment in parsed if moment]
 
 
-def as_datetimes(values: np.ndarray, name: str, date_order: str | None) -> np.ndarray:
+def as_datetimes(
+    values: np.ndarray, name: str, date_order: str | None, time_zone: str | None = None
+) -> np.ndarray:
     """A column of text, with None for a gap, as local datetime64."""
     codes, levels = factorise(values)
     known = np.array([text is not None for text in levels], bool)
@@ -99,7 +123,7 @@ def as_datetimes(values: np.ndarray, name: str, date_order: str | None) -> np.nd
             raise InputError(f"{name} has {texts[bad.argmax()][:60]!r}: {problem}")
 
     moments = np.full(len(levels), np.datetime64("NaT", "us"))
-    moments[known] = Moments.of(parse_moments(texts, date_order, refuse)).local
+    moments[known] = Instants.of(parse_moments(texts, date_order, refuse), time_zone).local
     return moments[codes]
 
 
@@ -148,10 +172,11 @@ def _parse(text: str, order: str | None) -> datetime | None:
         return datetime.fromisoformat(text)
     except ValueError:
         from dateutil import parser
+    text = re.sub(r"(GMT|UTC)(?=[-+]\d)| \(\D+\)$", "", text)  # dateutil would turn the sign of GMT-0500
     day_first = order == "day-first" and bool(_YEAR_LAST.match(text))
     try:
-        with warnings.catch_warnings(action="ignore"):  # of zone names such as CET, which are left as written
-            return parser.parse(text, default=datetime(1970, 1, 1), dayfirst=day_first)
+        with warnings.catch_warnings(action="ignore"):  # of other zone names, which are left as written
+            return parser.parse(text, default=datetime(1970, 1, 1), dayfirst=day_first, tzinfos=_ZONES)
     except (ValueError, OverflowError):
         return None
 

@@ -1,6 +1,7 @@
 """Raw covariates in, model features out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from knockon.data.codes import factorise, look_up
 from knockon.data.dates import as_datetimes, holds_dates
+from knockon.errors import InputError
 
 MOST_LEVELS = 64
 PROFILE = 8
@@ -57,7 +59,9 @@ class Dated(Scaled):
 
 
 def _days(values: np.ndarray, date_order: str | None) -> np.ndarray:
-    return (as_datetimes(values, "A covariate", date_order) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    return (as_datetimes(values, "A covariate", date_order, "UTC") - np.datetime64(0, "us")) / np.timedelta64(
+        1, "D"
+    )
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,8 @@ def _fitted(values: np.ndarray, actions: np.ndarray, date_order: str | None) -> 
     if values.dtype.kind == "f":
         return Scaled.fit(values)
     if holds_dates(values) and len(set(values.tolist())) > max(MOST_LEVELS, len(values) / 2):
-        return replace(Dated.fit(_days(values, date_order)), date_order=date_order)
+        with suppress(InputError):  # 45:12 is no time, and stays a category
+            return replace(Dated.fit(_days(values, date_order)), date_order=date_order)
     return Profiled.of(values, actions)
 
 

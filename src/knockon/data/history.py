@@ -7,6 +7,10 @@ import numpy as np
 from knockon.data.encoder import Encoder, Scaled
 from knockon.data.log import Log
 
+HISTORIES = (3, 8, 20)
+MOST_REMEMBERED = 150
+"""Columns. More would make the fit slow, and too loose to be of use."""
+
 
 def predecessors(log: Log) -> np.ndarray:
     """The row of the same unit at the step before, or -1."""
@@ -35,30 +39,16 @@ def record(
     return np.column_stack(parts).astype(np.float32)
 
 
-def starting_rows(log: Log) -> Log:
-    if log.store is not None:
-        return replace(log.store.of_first_steps().log(), notes=log.notes)
-    return log.take(np.flatnonzero(log.start))
+def longer_history(steps: int, width: int) -> int | None:
+    """The next history to try, where one of these steps has proved too short. A step adds `width` columns."""
+    return next((each for each in HISTORIES if steps < each <= MOST_REMEMBERED / width), None)
 
 
-def first_steps(log: Log) -> Log:
-    """The starting rows, encoded as they would be if they were the whole log."""
-    if (log := starting_rows(log)).store is not None:
-        return log
-    space = log.space.refitted(log.actions)
-    encoder = Encoder.fit(
-        {name: log.columns[name] for name in log.encoder.parts},
-        space.encode(log.actions),
-        log.roles.date_order,
-    )
-    return replace(log, encoder=encoder, space=space, sequential=False)
-
-
-def with_history(log: Log, steps: int) -> Log:
+def with_history(log: Log, steps: int, outcome_scale: tuple[float, float]) -> Log:
     """The log with each unit's last `steps` steps among its features."""
     if not steps:
         return log
-    remembered = record(log.features, log.outcome, log.outcome_scale, log.space.encode(log.actions))
+    remembered = record(log.features, log.outcome, outcome_scale, log.space.encode(log.actions))
     lags = lagged(log, remembered, steps).reshape(len(log), -1)
     columns = {f"\0past {index}": values for index, values in enumerate(lags.T)}  # no header holds a NUL
     encoder = Encoder({**log.encoder.parts, **dict.fromkeys(columns, Scaled(0.0, 1.0, False))})

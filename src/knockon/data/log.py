@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from knockon.data.graph import Graph
 from knockon.data.neighbours import Neighbours
 from knockon.data.roles import Names, Radius, Roles
 from knockon.data.rows import Rows
-
-if TYPE_CHECKING:
-    from knockon.io.parquet_dataset.store import Store
 
 PART_ROWS = 250_000
 MANY_EPISODES = 10
@@ -76,8 +73,6 @@ class Log:
     notes: tuple[str, ...] = ()
     part_rows: int = PART_ROWS
     """A large log is worked on in parts of whole episodes, of about this many rows."""
-    store: "Store | None" = None
-    """Where set, the arrays hold only a sample of the episodes, and this reads them all from disk."""
 
     def __post_init__(self) -> None:
         for value in (*vars(self).values(), *self.columns.values()):
@@ -88,16 +83,12 @@ class Log:
         return len(self.outcome)
 
     def __repr__(self) -> str:
-        rows, units, episodes = self.extent
-        return f"Log({rows:,} rows, {units:,} units, {episodes:,} episodes{', on disk' * bool(self.store)})"
+        return "Log({:,} rows, {:,} units, {:,} episodes)".format(*self.extent)
 
     @property
     def extent(self) -> tuple[int, int, int]:
-        """How many rows, units and episodes the log has, those on disk included."""
-        if self.store is None:
-            return len(self), len(self.unit_ids), len(self.episode_ids)
-        catalogue = self.store.catalogue
-        return int(catalogue.rows.sum()), self.store.units, len(catalogue.ids)
+        """How many rows, units and episodes there are."""
+        return len(self), len(self.unit_ids), len(self.episode_ids)
 
     @property
     def known(self) -> np.ndarray:
@@ -133,9 +124,10 @@ class Log:
     def rows(self) -> Rows:
         return Rows(self.columns, self.frame, self.unit, self.unit_ids, self.neighbours, self.step)
 
-    def everywhere(self, name: str) -> np.ndarray:
-        """Every value that a column takes, also in the rows that are on disk."""
-        return self.columns[name] if self.store is None else self.store.distinct(name)
+    def restarted(self) -> Self:
+        """An episode that was cut in two starts again at the cut."""
+        step = self.step - self.step[np.searchsorted(self.episode, self.episode)]
+        return replace(self, step=step, start=self.start | (step == 0))
 
     def take(self, rows: np.ndarray, whole_frames: bool = False) -> Self:
         """These rows alone (sorted indices), with the same encoder and action space."""
@@ -161,7 +153,6 @@ class Log:
             neighbours=self.neighbours.side_by_side(rows, frame)
             if whole_frames
             else self.neighbours.take(rows),
-            store=None,
         )
 
     @classmethod
@@ -202,11 +193,15 @@ class Log:
         unbalanced: bool = False,
         part_rows: int = PART_ROWS,
     ) -> "Log":
-        """Reads one long table: a file, a pandas, polars or Arrow frame, or a dict of columns."""
-        keywords = {name: value for name, value in locals().items() if name != "cls"}
-        from knockon.io.logs.opening import read_log
+        """Reads one long table: a file, a pandas, polars or Arrow frame, or a dict of columns.
 
-        return read_log(**keywords)
+        A large Parquet log stays on disk, and comes back as a `Dataset`, which every verb takes as it takes a
+        Log.
+        """
+        keywords = {name: value for name, value in locals().items() if name != "cls"}
+        from knockon.io.opening import read_log
+
+        return cast("Log", read_log(**keywords))
 
     @classmethod
     def from_transitions(

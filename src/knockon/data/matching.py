@@ -25,17 +25,16 @@ def match_ids(units: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndar
     return node, lost[node[lost] >= 0]
 
 
-def _are_positions(units: np.ndarray, nodes: np.ndarray) -> bool:
+def _are_positions(units: np.ndarray, nodes: np.ndarray, any_lost: bool) -> bool:
     """Whether the nodes count the table's units from 0 or 1, or are its ids shifted by one."""
     if not all(map(str.isdecimal, nodes)) or len(nodes[-1]) > 12 or (first := int(nodes[0])) > 1:
         return False
     last, ours = int(nodes[-1]), {_loose(name) for name in units}
-    shifted = (
-        str(first) not in ours and str(last + 1) in ours
-        if first == 0
-        else "0" in ours and str(last) not in ours
+    if first == 0 and "0" not in ours and ("1" in ours or str(last + 1) in ours):
+        return True
+    return any_lost and (
+        last - first + 1 == len(units) or (first == 1 and "0" in ours and str(last) not in ours)
     )
-    return shifted or last - first + 1 == len(units)
 
 
 def _loose(name: str) -> str:
@@ -56,12 +55,12 @@ def join_ids(units: np.ndarray, nodes: np.ndarray, source: str, named: bool) -> 
             f"Only {matched:,} of the table's {len(units):,} units match the {len(nodes):,} ids in {source}. "
             f"The table has {examples(lost)}; the graph has {examples(spare)}. Use the same ids in both."
         )
-    if len(lost) and len(spare) and not named and _are_positions(units, nodes):
+    if len(spare) and not named and _are_positions(units, nodes, bool(len(lost))):
         raise InputError(
-            f"The ids in {source} run from {nodes[0]} to {nodes[-1]}, like row numbers: the table has "
-            f"{examples(lost, 3)} instead of {examples(spare, 3)}. Build the graph with "
-            "the table's ids. If they are "
-            "the same ids, take the ones that the table lacks out of the graph."
+            f"The ids in {source} run from {nodes[0]} to {nodes[-1]}, like row numbers, and the table lacks "
+            f"{examples(spare, 3)}. Build the graph with the table's ids. If they are "
+            "the same ids, take the ones "
+            "that the table lacks out of the graph."
         )
     notes = []
     if len(loose):

@@ -32,6 +32,10 @@ class UnitMeans(Mapping[str, float]):
             self._values[sums.units] += scale * sums.values
             self._weight[sums.units] += scale * sums.weight
 
+    def shifted(self, scale: float, shift: float) -> "UnitMeans":
+        self._values = scale * self._values + shift * self._weight
+        return self
+
     @cached_property
     def _means(self) -> dict[str, float]:
         seen = self._weight > 0

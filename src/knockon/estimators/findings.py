@@ -1,4 +1,4 @@
-"""From each policy's scores to estimates with intervals, and their paired contrasts."""
+"""From each policy's influence function to estimates with intervals, and their paired contrasts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
-from knockon.inference.influence import Scores
+from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, worst
-from knockon.inference.variance import informative, spread
+from knockon.inference.variance import informative, variance_of
 from knockon.options import Options
 from knockon.results.estimates import LOGGED, Estimate, Result
 
 
 class Finding(NamedTuple):
-    scores: Scores | None
+    influence: Influence | None
     verdict: Verdict = Verdict()
 
-    def minus(self, other: "Finding") -> "Finding":
-        known = self.scores is not None and other.scores is not None
-        return Finding(self.scores - other.scores if known else None, worst(self.verdict, other.verdict))  # type: ignore[operator]
+    def __sub__(self, other: "Finding") -> "Finding":
+        return Finding(
+            self.influence and other.influence and self.influence - other.influence,
+            worst(self.verdict, other.verdict),
+        )
 
 
 @dataclass(frozen=True)
@@ -41,19 +43,19 @@ class Findings:
     def estimate(
         self, finding: Finding, options: Options, limits: tuple[float, float] = (-np.inf, np.inf)
     ) -> Estimate:
-        scores, verdict = finding
-        if scores is not None and not np.isfinite(scores.value):
+        influence, verdict = finding
+        if influence is not None and not np.isfinite(influence.value):
             verdict = worst(
                 verdict, Verdict("diverged", "The fit gave no finite answer. Try another method.")
             )
-        if scores is None or not _shown(verdict, options):
+        if influence is None or not _shown(verdict, options):
             return Estimate(None, None, None, None, *verdict)
-        value = float(np.clip(scores.value, *limits))
-        error = spread(scores, self.dependence, self.policies[LOGGED].scores or scores)
+        value = float(np.clip(influence.value, *limits))
+        error = variance_of(influence, self.dependence, self.policies[LOGGED].influence or influence)
         if error is None:
             reason = (
                 f"An interval needs {FEWEST_BLOCKS} independent blocks, and the log has "
-                f"{informative(scores, self.dependence)}. Log more episodes, groups or clusters."
+                f"{informative(influence, self.dependence)}. Log more episodes, groups or clusters."
             )
             return Estimate(value, None, None, None, *worst(Verdict("weak", reason), verdict))
         half = error.half_width(options.level)
@@ -63,19 +65,11 @@ class Findings:
     def judged_by(self, anchor: "Findings") -> "Findings":
         """These values, with intervals that allow that the `anchor`'s sounder ones are right."""
         found = {}
-        for name, (scores, verdict) in self.policies.items():
+        for name, (influence, verdict) in self.policies.items():
             sound, support = anchor.policies[name]
-            moved = sound.moved_to(scores.value) if sound and scores else None
+            moved = sound.moved_to(influence.value) if sound and influence else None
             found[name] = Finding(moved, worst(support, verdict))
         return replace(self, dependence=anchor.dependence, policies=found)
-
-    def weakened(self, reason: str) -> "Findings":
-        doubt = {name: Verdict() if name == LOGGED else Verdict("weak", reason) for name in self.policies}
-        found = {
-            name: Finding(scores, worst(verdict, doubt[name]))
-            for name, (scores, verdict) in self.policies.items()
-        }
-        return replace(self, policies=found)
 
     def result(self, estimand: str, notes: tuple[str, ...], options: Options) -> Result:
         found = self.policies
@@ -86,7 +80,7 @@ class Findings:
             self.method,
             options.level,
             {name: self.estimate(finding, options, self.limits) for name, finding in found.items()},
-            {(one, other): self.estimate(found[one].minus(found[other]), options) for one, other in pairs},
+            {(one, other): self.estimate(found[one] - found[other], options) for one, other in pairs},
             notes + self.notes,
             {name: values for name, values in self.by_step.items() if name in shown},
             {name: values for name, values in self.by_unit.items() if name in shown},

@@ -1,6 +1,6 @@
 """What a result says about itself: its estimand, and what it rests on."""
 
-from knockon.data.dataset import is_large
+from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.estimators.findings import Findings
@@ -8,15 +8,15 @@ from knockon.inference.dependence import FEWEST_BLOCKS
 from knockon.options import Options
 
 
-def estimand(log: Log, horizon: Horizon, findings: Findings) -> str:
-    roles = log.roles
+def estimand(data: Dataset, horizon: Horizon, findings: Findings) -> str:
+    log, roles = data.at_hand, data.roles
     what = horizon.describe(roles.outcome) if log.sequential else f"mean {roles.outcome}"
     per = f" per {roles.unit or 'row'}" if roles.unit or not log.sequential else ""
     where = f" where {roles.score_where}" if roles.score_where else ""
     same_units = (
         roles.unit and findings.dependence.kind != "units" and len(log.unit_ids) * 2 <= log.start.sum()
     )
-    _, units, episodes = log.extent
+    _, units, episodes = data.extent
     which = f" for these {units:,} units," if same_units else ""
     if 1 < episodes < FEWEST_BLOCKS:
         which += f" in these {episodes} episodes,"
@@ -39,5 +39,5 @@ def caveats_of(log: Log, options: Options) -> tuple[str, ...]:
     return tuple(caveat for caveat, applies in caveats.items() if applies)
 
 
-def sample_note(log: Log, subject: str) -> tuple[str, ...]:
-    return (f"{subject} from a sample of the episodes, since the log is large.",) * is_large(log)
+def sample_note(data: Dataset, subject: str) -> tuple[str, ...]:
+    return (f"{subject} from a sample of the episodes, since the log is large.",) * data.is_large

@@ -29,7 +29,7 @@ class Support(NamedTuple):
     """The squared weight with no row to fall on."""
 
     def effective_blocks(self, dependence: Dependence) -> float:
-        """(ΣW)² / ΣW² over the blocks' summed weights."""
+        """(ΣW)² / ΣW² over the blocks' summed weights (Kish 1965)."""
         sums = np.bincount(dependence.block, self.weights)
         return float(sums.sum() ** 2 / (sums @ sums + self.beyond + 1e-300))
 
@@ -54,7 +54,7 @@ class Support(NamedTuple):
         return Verdict()
 
 
-def judge_actions(overlap: np.ndarray, weight: np.ndarray) -> Verdict:
+def judge_actions(overlap: np.ndarray, weight: np.ndarray | None) -> Verdict:
     """`overlap` is how often the log takes each row's new action there, as a share of what is usual."""
     never, seldom = (float(np.average(overlap < limit, weights=weight)) for limit in (0.01, 0.05))
     if never > 0.2:

@@ -1,4 +1,4 @@
-"""Whether further columns explain what a model leaves, and how much a hidden confounder could."""
+"""Whether further columns explain what a model leaves."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from knockon.inference.dependence import Dependence
-from knockon.inference.influence import Scores
-from knockon.inference.variance import spread
+from knockon.inference.influence import Influence
+from knockon.inference.variance import variance_of
 
 LEAST_NEW = 0.01
 """A column is tested only if this share of its variance is new."""
@@ -26,7 +26,8 @@ def score_test(
 ) -> Evidence | None:
     """Tests whether any of `columns` goes with any of `residuals`. None where the log cannot tell.
 
-    A null model has been partialled out of both, at the cost of the share `spent` of the rows' freedom.
+    Rao's (1948) score test, with a sandwich variance. A null model has been partialled out of both, at the
+    cost of the share `spent` of the rows' freedom.
     Every column had a variance of 1 before that.
     """
     share = weight / weight.sum()
@@ -35,8 +36,8 @@ def score_test(
         variance, squares = share @ residual**2, 0.0
         for direction in directions if variance > LEAST_LEFT else ():
             products = share * direction * residual
-            score = Scores(float(products.sum()), products - share * products.sum())
-            if (error := spread(score, dependence, score)) is None or not error.variance:
+            score = Influence(float(products.sum()), products - share * products.sum())
+            if (error := variance_of(score, dependence, score)) is None or not error.variance:
                 return None
             noise = error.variance / (1 - spent)
             chances.append(2 * special.stdtr(error.dof, -abs(score.value) / np.sqrt(noise)))
@@ -56,10 +57,3 @@ def _orthonormal(columns: np.ndarray, share: np.ndarray) -> list[np.ndarray]:
         if (variance := share @ new**2) > LEAST_NEW:
             directions.append(new / np.sqrt(variance))
     return directions
-
-
-def robustness_value(distance: float, scale: float) -> float:
-    """The least share y = w at which the bound scale·√(y·w / (1 − w)) on the bias reaches `distance`."""
-    if distance <= 0:
-        return 0.0
-    return float(2 / (1 + np.sqrt(1 + 4 * (scale / distance) ** 2)))

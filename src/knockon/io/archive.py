@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,14 @@ KEY = "knockon.policy"
 """The one metadata entry, since safetensors writes several in no fixed order: version and checksum."""
 DESCRIPTION = "description"
 """The array of the JSON's bytes. Version 1 had them in the metadata, which safetensors limits to 100 MB."""
+_LAYERS = {
+    ".first.": ".psi0.",
+    ".second.": ".psi1.",
+    ".last.": ".out.",
+    ".habit.": ".behaviour.",
+    ".familiar.": ".novelty.",
+}
+_FIRST_NAMES = re.compile("|".join(map(re.escape, _LAYERS)))
 
 
 def write(
@@ -52,6 +61,10 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, np.nda
         raise InputError(
             f"{path} has format version {version[:20]}, but the newest known is {VERSION}. Upgrade knockon."
         )
+    if version == "1":
+        arrays = {
+            _FIRST_NAMES.sub(lambda old: _LAYERS[old[0]], name): values for name, values in arrays.items()
+        }
     if not isinstance(description, dict):
         raise damaged(path)
     return description, arrays
@@ -69,6 +82,15 @@ def _unrounded(label: Any) -> Any:
     """A label from a single-precision column, such as 0.699999988, is now read as 0.7."""
     single = isinstance(label, float) and float(np.float32(label)) == label
     return float(widened(np.array([label], np.float32))[0]) if single else label
+
+
+def named(**sections: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Several sets of arrays as one, each array called `section.name`."""
+    return {
+        f"{prefix}.{name}": np.asarray(values)
+        for prefix, arrays in sections.items()
+        for name, values in arrays.items()
+    }
 
 
 def section(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:

@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from knockon.data.horizon import Horizon
 from knockon.estimators.findings import Findings
-from knockon.estimators.select import find
-from knockon.estimators.wording import caveats_of, estimand, sample_note
-from knockon.learning.allocation.choosers import Chooser
+from knockon.estimators.wording import sample_note
+from knockon.fitted import Fitted
 from knockon.learning.holdout import Holdout
-from knockon.learning.policy import LearnedPolicy
-from knockon.learning.view import View
+from knockon.learning.policy.learned import LearnedPolicy
+from knockon.learning.policy.scene import Chooser
+from knockon.learning.policy.view import View
 from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results.estimates import LOGGED, Result
@@ -26,29 +27,35 @@ class Judge:
     horizon: Horizon
     options: Options
 
-    def policy(self, chooser: Chooser) -> LearnedPolicy:
-        return LearnedPolicy(chooser, self.view, self.split.seen.space)
+    @cached_property
+    def _fitted(self) -> Fitted:
+        return Fitted(
+            self.split.unseen, replace(self.options, horizon=self.options.horizon or self.horizon.steps)
+        )
 
-    def find(self, policies: Mapping[str, Policy]) -> Findings:
+    def policy(self, chooser: Chooser) -> LearnedPolicy:
+        return LearnedPolicy(chooser, self.view, self.split.whole.space)
+
+    def score(self, policies: Mapping[str, Policy]) -> Findings:
         self.options.say(f"Judging the policy on {self.split.summary}")
-        findings = find(self.split.unseen, policies, self.horizon, self.options)
+        findings = self._fitted.score(policies)
         return replace(findings, dependence=self.split.scored_blocks(findings.dependence))
 
     def result(self, findings: Findings) -> Result:
-        log = self.split.unseen
-        shown = [name for name in (LEARNED, SIMPLE, NONE, LOGGED) if name in findings.policies]
-        findings = replace(
-            findings,
-            policies={name: findings.policies[name] for name in shown},
-            by_step={name: values for name, values in findings.by_step.items() if name in shown},
-        )
-        notes = log.notes + caveats_of(self.split.original, self.options) + self._restart_note()
+        shown = {
+            name: findings.policies[name]
+            for name in (LEARNED, SIMPLE, NONE, LOGGED)
+            if name in findings.policies
+        }
+        notes = self._restart_note()
         if self.split.seen.store is not None or self.view.graph is not None:
             notes += sample_note(self.split.seen, "The search for the policy worked")
-        return findings.result(estimand(log, self.horizon, findings), notes, self.options)
+        return self._fitted.result(replace(findings, policies=shown), notes)
 
     def _restart_note(self) -> tuple[str, ...]:
-        logged, tried = (log.position[log.start] for log in (self.split.original, self.split.unseen))
+        logged, tried = (
+            data.at_hand.position[data.at_hand.start] for data in (self.split.original, self.split.unseen)
+        )
         if self.horizon.average or self.split.original.store or np.isin(tried, logged).all():
             return ()
         return ("The held-out part begins within an episode, so values start from the state at that cut.",)

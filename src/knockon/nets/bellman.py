@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from knockon.nets.deepset import Params
+from knockon.nets.mlp import Params
 from knockon.nets.sparsity import Limit
-from knockon.nets.training import Descent, descend
+from knockon.nets.training import Descent, cosine, descend
 
 SUMMIT = 0.3
 """The reach of `focus` below the highest Q, in spreads of Q."""
@@ -63,8 +63,7 @@ def iterate(
     def batch_at(step: jax.Array) -> jax.Array:
         return jnp.where(schedule.split, step // length * share + step % share, step) % count
 
-    def rate(step: jax.Array) -> jax.Array:
-        return schedule.rate * (1.02 + jnp.cos(jnp.pi * step / (length * schedule.rounds))) / 2
+    rate = cosine(schedule.rate, length * schedule.rounds, floor=0.02)
 
     def within(params: Params, kept: Params) -> Params:
         return params if limit is None else limit.impose(params, kept)

@@ -1,6 +1,7 @@
 """The network ψ(own inputs, pooled φ(neighbours' inputs)), with one φ for each kind of edge.
 
-With no kinds of edge it is a plain ReLU network.
+Deep sets are due to Zaheer et al. (2017), and this use of them to Dai et al. With no edges it is a plain ReLU
+network.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from knockon.nets import mlp
+from knockon.nets.mlp import Params, dense
 from knockon.nets.patches import Patch
 
-Params = dict[str, jax.Array]
 MESSAGE = 16
 PEAKS = 4
 """Of the message's channels, those pooled by a soft maximum and not by the mean."""
@@ -44,43 +46,22 @@ class Shape:
 
 def initialise(shape: Shape, copies: int, rng: np.random.Generator, start: float = START) -> Params:
     """Independent networks stacked on the first axis. Each starts as the zero function."""
-    params = {}
-
-    def layer(name: str, inputs: int, outputs: int, gain: float = start) -> None:
-        params[f"{name}.weight"] = rng.normal(0, gain / np.sqrt(max(inputs, 1)), (copies, inputs, outputs))
-        params[f"{name}.bias"] = rng.normal(0, 0.3 * gain, (copies, outputs))
-
-    seen = shape.own + (EMBEDDING if shape.units else 0)
+    params: Params = {}
+    seen, pooled = shape.own + (EMBEDDING if shape.units else 0), shape.kinds * MESSAGE
     if shape.units:
-        params["embedding"] = np.zeros((copies, shape.units, EMBEDDING))
-    pooled = shape.kinds * MESSAGE
+        params["embedding"] = np.zeros((copies, shape.units, EMBEDDING), np.float32)
     for hop in range(shape.hops if shape.kinds else 0):
-        layer(f"phi{hop}", seen + (pooled if hop else 0), shape.width)
-        layer(f"message{hop}", shape.width, pooled)
+        params |= mlp.layer(f"phi{hop}", seen + (pooled if hop else 0), shape.width, copies, start, rng)
+        params |= mlp.layer(f"message{hop}", shape.width, pooled, copies, start, rng)
     if shape.kinds:
-        layer("gate", seen, pooled, gain=0)
-    inputs = seen + shape.context + pooled
-    for level in range(shape.depth):
-        layer(f"psi{level}", shape.width if level else inputs, shape.width)
-    layer("out", shape.width + inputs, shape.outputs, gain=0)
-    return {name: jnp.asarray(value.astype(np.float32)) for name, value in params.items()}
-
-
-def initialise_one(shape: Shape, rng: np.random.Generator, start: float = START) -> Params:
-    return {name: jnp.asarray(np.asarray(one)[0]) for name, one in initialise(shape, 1, rng, start).items()}
+        params |= mlp.layer("gate", seen, pooled, copies, 0, rng)
+    sizes = [seen + shape.context + pooled, *[shape.width] * shape.depth, shape.outputs]
+    return params | mlp.initialise(sizes, copies, start, rng)
 
 
 def forward(params: Params, inputs: Inputs, patch: Patch) -> jax.Array:
     """Rows × outputs, for one network."""
     return dense(params, "out", last_layer(params, inputs, patch))
-
-
-def plain(params: Params, values: jax.Array) -> jax.Array:
-    """`forward` for a network with no edges, context or units, on inputs of any leading shape."""
-    layer, top = values, params["out.weight"]
-    for depth in range(_count(params, "psi")):
-        layer = jax.nn.relu(dense(params, f"psi{depth}", layer))
-    return layer @ top[: layer.shape[-1]] + values @ top[layer.shape[-1] :] + params["out.bias"]
 
 
 def last_layer(params: Params, inputs: Inputs, patch: Patch) -> jax.Array:
@@ -94,14 +75,8 @@ def last_layer(params: Params, inputs: Inputs, patch: Patch) -> jax.Array:
     if "gate.weight" in params:
         # The gate lets the receiver weigh what it hears, at a cost per node and not per edge.
         seen.append(_hear(params, own, patch)[:rows] * (1 + dense(params, "gate", own[:rows])))
-    hidden = linear_path = jnp.concatenate(seen, axis=1)
-    for level in range(_count(params, "psi")):
-        hidden = jax.nn.relu(dense(params, f"psi{level}", hidden))
-    return jnp.concatenate([hidden, linear_path], axis=1)
-
-
-def dense(params: Params, name: str, values: jax.Array) -> jax.Array:
-    return values @ params[f"{name}.weight"] + params[f"{name}.bias"]
+    linear_path = jnp.concatenate(seen, axis=1)
+    return jnp.concatenate([mlp.hidden(params, dense(params, "psi0", linear_path)), linear_path], axis=1)
 
 
 def _relu_and_products(values: jax.Array) -> jax.Array:
@@ -111,13 +86,9 @@ def _relu_and_products(values: jax.Array) -> jax.Array:
     return jnp.concatenate([jax.nn.relu(values[:, pairs:]), products], axis=1)
 
 
-def _count(params: Params, prefix: str) -> int:
-    return sum(name.startswith(prefix) and name.endswith(".weight") for name in params)
-
-
 def _hear(params: Params, own: jax.Array, patch: Patch) -> jax.Array:
     sent = own
-    for hop in range(_count(params, "phi")):
+    for hop in range(mlp.depth(params, "phi")):
         messages = dense(params, f"message{hop}", _relu_and_products(dense(params, f"phi{hop}", sent)))
         heard = _pool(messages.reshape(len(own), -1, MESSAGE), patch)
         sent = jnp.concatenate([own, jnp.pad(heard, ((0, len(own) - len(heard)), (0, 0)))], axis=1)

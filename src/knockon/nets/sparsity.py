@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from knockon.nets.deepset import Params
+from knockon.nets.mlp import Params
 
 PRUNED_BY = 0.6
 """The share of training after which only S weights are left."""

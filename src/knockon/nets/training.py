@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from knockon.nets.deepset import Inputs, Params, forward
+from knockon.nets.deepset import Inputs, forward
+from knockon.nets.mlp import Params
 from knockon.nets.patches import Patch
 
 RATE = 0.01
@@ -49,6 +50,11 @@ class Descent(NamedTuple):
     def start(cls, params: Params) -> Self:
         zeros = jax.tree.map(jnp.zeros_like, params)
         return cls(params, params, Adam(jnp.zeros((), jnp.int32), zeros, zeros))
+
+
+def cosine(peak: Any, steps: Any, floor: float = 0.0) -> Callable[[jax.Array], jax.Array]:
+    """A rate that falls from `peak` along half a cosine (Loshchilov and Hutter 2017)."""
+    return lambda step: peak * (1 + floor + jnp.cos(jnp.pi * step / steps)) / 2
 
 
 def descend(
@@ -134,8 +140,7 @@ def regress(
         )
         return (squares * (used * patch.real)[:, :, None]).mean(axis=1)
 
-    def rate(step: jax.Array) -> jax.Array:
-        return RATE * (1 + jnp.cos(jnp.pi * step / (per_round * ROUNDS))) / 2
+    rate = cosine(RATE, per_round * ROUNDS)
 
     def one_round(now: _Round) -> _Round:
         # Each output counts by its precision, or the noise of one would drown the detail of another.

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
-from knockon.inference.dependence import FOLDS
+from knockon.inference.folds import FOLDS
 from knockon.nets import deepset
-from knockon.nets.deepset import Inputs, Params, Shape
+from knockon.nets.deepset import Inputs, Shape
+from knockon.nets.mlp import Params
 from knockon.nets.patches import bucket, pad, training_batches
 from knockon.nets.training import Examples, Regime, regress
 from knockon.nuisance.design.arrays import THREADED_ROWS, Design

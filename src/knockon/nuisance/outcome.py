@@ -1,18 +1,22 @@
 """The cross-fitted regression of targets on neighbourhoods: a deep set, stacked with the fixed basis.
 
 The network finds what the basis cannot express. The ridge on top keeps of it what held-out rows confirm,
-and fits simple effects as tightly as a linear model would.
+and fits simple effects as tightly as a linear model would: m(Z) = b(Z)·β + τ·f(Z) + a unit's random effect,
+which is
+stacked regression (Breiman 1996).
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from knockon.inference.dependence import FOLDS
+from knockon.inference.folds import FOLDS
 from knockon.nuisance.basis import Basis, Role
+from knockon.nuisance.behaviour.linear import Behaviour
+from knockon.nuisance.behaviour.overlap import OpenActions
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.batches import Batch, cut
 from knockon.nuisance.design.sections import Section, Sections
@@ -124,6 +128,15 @@ class OutcomeFit:
     def design(self) -> Design:
         """Of the rows at hand: all of a small log, and a sample of a large one."""
         return self.sections.sample.design
+
+    @cached_property
+    def behaviour(self) -> Behaviour:
+        design, _, actions, _ = self.sections.training_set
+        return Behaviour.fit(self.regression.basis, self.sections.sample.log.space, design.features, actions)
+
+    def open_actions(self, actions: np.ndarray) -> OpenActions:
+        design, _, logged, _ = self.sections.training_set
+        return OpenActions.of(self.behaviour, design.features, logged, actions)
 
     @property
     def trust(self) -> float:

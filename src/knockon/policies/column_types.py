@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from knockon.data import dates
-from knockon.data.codes import look_up
+from knockon.data.codes import examples, look_up
 from knockon.data.roles import Roles
 from knockon.errors import InputError
 from knockon.policies.sql import identifier
@@ -39,7 +39,7 @@ class Reads(NamedTuple):
         if self.kind == "raw" or values.dtype != object:
             return np.ascontiguousarray(values)
         if self.kind == "date":
-            return dates.as_datetimes(values, repr(self.name), roles.date_order)
+            return dates.as_datetimes(values, repr(self.name), roles.date_order, roles.time_zone)
         codes = roles.value_labels[self.name]
         return np.array([*codes.values(), np.nan])[look_up(values.tolist(), codes)]
 
@@ -49,8 +49,7 @@ class Typing:
     names: Mapping[str, str]
     """The column behind each name in the tree."""
     dated: Collection[str]
-    labelled: Collection[str]
-    date_order: str | None
+    roles: Roles
 
     def apply(self, tree: Node) -> dict[str, Reads]:
         """Casts the tree's columns and dates in place, and returns the views that it then reads."""
@@ -74,11 +73,16 @@ class Typing:
         compared = (
             name in CHOOSING or parent["class"] == "CASE" or re.search("COMPARE|COALESCE", parent["type"])
         )
-        wanted = ""
+        wanted, period = "", ""
+        codes = next(filter(None, map(self._codes, columns)), {})
+        for node in operands if ordered and codes else ():
+            if (text := constant_text(node)) is not None:
+                if text not in codes:
+                    raise InputError(f"{text!r} is none of the ordered levels {examples(codes, 20)}")
+                become(node, str(codes[text]))
         if ordered or (compared and dated):
-            wanted = self._type_dates(
-                operands, ordered, bool(dated), "COMPARE" in parent["type"] or "contains" in name
-            )
+            comparison = "COMPARE" in parent["type"] or "contains" in name
+            wanted, period = self._type_dates(operands, ordered, bool(dated), comparison)
         if name in CALENDAR or (dated and parent["class"] == "CAST" and _temporal(to_sql(parent))):
             wanted = "TIMESTAMP"
         elif name in NUMERIC:
@@ -89,11 +93,20 @@ class Typing:
         for column in columns if wanted not in ("", "VARCHAR") else ():
             alias = column["column_names"][0]
             kind = "date" if alias in self.dated and wanted in _TEMPORAL else "raw"
-            kind = "code" if alias in self.labelled and wanted == "DOUBLE" else kind
-            become(column, f"CAST({identifier(_alias(alias, kind))} AS {wanted})")
+            kind = "code" if self._codes(column) and wanted == "DOUBLE" else kind
+            cast = f"CAST({identifier(_alias(alias, kind))} AS {wanted})"
+            become(column, f"date_trunc('{period}', {cast})" if period else cast)
 
-    def _type_dates(self, operands: list[Node], ordered: bool, dated: bool, compared: bool) -> str:
-        """Turns quoted dates and times into typed ones, and returns their type; "" where there are none."""
+    def _codes(self, column: Node) -> Mapping[str, float]:
+        return self.roles.value_labels.get(self.names.get(column["column_names"][0], ""), {})
+
+    def _type_dates(
+        self, operands: list[Node], ordered: bool, dated: bool, compared: bool
+    ) -> tuple[str, str]:
+        """Turns quoted dates and times into typed ones, and returns their type; "" where there are none.
+
+        Also the period to which the column is cut, so that day <= '2024-02' takes in all of February.
+        """
         texts = [(node, text) for node in operands if (text := constant_text(node)) is not None]
         if not dated:  # ISO dates are in order as text too
             texts = [
@@ -106,27 +119,34 @@ class Typing:
         except InputError:
             if ordered:
                 raise
-            return ""
+            return "", ""
         if not typed:
-            return ""
-        whole_days = compared and not ordered and all(text.endswith(" 00:00:00") for _, text in typed)
-        wanted = "DATE" if whole_days else typed[0][0]
+            return "", ""
+        if len(typed) == 2 and len(operands) == 3 and ordered and typed[0] > typed[1]:
+            raise InputError("BETWEEN needs the earlier one first; across midnight, use >= and <= with OR")
         for (node, _), (kind, text) in zip(texts, typed, strict=True):
-            become(node, f"CAST(CAST('{text}' AS {kind}) AS {wanted})")
-        return wanted
+            become(node, f"CAST('{text}' AS {kind})")
+        period, *others = {dates.resolution(text.strip()) for _, text in texts}
+        return typed[0][0], period * (
+            (compared or ordered) and not others and not (ordered and period == "day")
+        )
 
     def _typed(self, text: str) -> tuple[str, str]:
         text = f"{text}-01-01" if re.fullmatch(r"\d{4}", text) else text.strip()
         if not (
             dates.has_year(text)
             or dates.is_time_of_day(text)
-            or (re.fullmatch(r"(?i)[a-z]+-\d\d", text) and self.date_order == "month-year")
+            or (re.fullmatch(r"(?i)[a-z]+-\d\d", text) and self.roles.date_order == "month-year")
         ):
             raise InputError(
                 f"{text!r} is compared with dates, but is no date with a year; write it as '2024-03-01'"
             )
-        order = dates.shown_order([text]) or self.date_order
-        moment = dates.as_datetimes(np.array([text], object), "it", order).item()
+        if re.search(r":\d\d ?(Z|UTC|[-+]\d\d:?\d\d)$", text) and not self.roles.time_zone:
+            raise InputError(
+                f"times are compared as the clock on the wall shows them; write {text!r} with no offset"
+            )
+        order = dates.shown_order([text]) or self.roles.date_order
+        moment = dates.as_datetimes(np.array([text], object), "it", order, self.roles.time_zone).item()
         return (
             ("TIME", str(moment.time()))
             if dates.is_time_of_day(text) and not dates.has_year(text)
@@ -154,7 +174,7 @@ def _operands(parent: Node) -> list[Node]:
 
 def _temporal(sql: str) -> str:
     match = re.match(r"CAST\(.* AS \W?(DATE|TIME|TIMESTAMP)\W+$", sql, re.IGNORECASE)
-    return "" if not match else "TIME" if match[1].upper() == "TIME" else "TIMESTAMP"
+    return match[1].upper() if match else ""
 
 
 def _implied_type(node: Node, ordered: bool) -> str:
@@ -169,7 +189,7 @@ def _implied_type(node: Node, ordered: bool) -> str:
     ):
         return ""
     if kind := _temporal(sql := to_sql(node)):
-        return kind
+        return "TIMESTAMP" if ordered and kind == "DATE" else kind
     if ordered and re.match(r"'\d{4}-\d\d?-\d\d?", sql):
         return "TIMESTAMP"
     if re.fullmatch(r"-?\d{16,}", sql):  # too long for a double to tell apart

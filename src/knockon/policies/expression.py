@@ -95,9 +95,8 @@ class Expression:
         texts = {alias: columns[name] for alias, name in self._names.items() if columns[name].dtype == object}
         dated = frozenset(alias for alias, values in texts.items() if holds_dates(values))
         if dated not in self._compiled:
-            tree, roles = copy.deepcopy(self._tree), self._roles
-            labelled = {alias for alias, name in self._names.items() if name in roles.value_labels}
-            views = Typing(self._names, dated, labelled, roles.date_order).apply(tree)
+            tree = copy.deepcopy(self._tree)
+            views = Typing(self._names, dated, self._roles).apply(tree)
             self._compiled[dated] = _Compiled(tree, syntax.to_sql(tree), views)
         return self._compiled[dated]
 

@@ -19,6 +19,12 @@ class Decision:
     unseen: str | None = None  # a label that the policy uses but the log never shows; its code is -1
     searched: bool = False  # whether a search chose `actions`, and so sought out extreme neighbourhoods
 
+    def chance_of(self, actions: np.ndarray) -> np.ndarray:
+        """The probability with which a policy over labels takes each of these actions."""
+        if self.probabilities is None:
+            return np.asarray(self.actions == actions, np.float64)
+        return self.probabilities[np.arange(len(actions)), actions]
+
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """One action per row, drawn independently."""
         if self.sampler is not None:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knockon.report import tables
 from knockon.report.policy import about
-from knockon.report.tables import Table
+from knockon.report.tables import Grid
 from knockon.report.text import plain
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Section:
+class Chapter:
     title: str
     text: str = ""
-    tables: Sequence[Table] = ()
+    tables: Sequence[Grid] = ()
     pictures: Sequence[Picture] = ()
     terms: Sequence[tuple[str, str]] = ()
     code: str = ""
@@ -50,20 +50,20 @@ def _templates() -> Environment:
     )
 
 
-def in_notebook(*sections: Section) -> str:
+def in_notebook(*sections: Chapter) -> str:
     return render("notebook.html", sections=sections)
 
 
-def policies_section(result: "Result") -> Section:
+def policies_section(result: "Result") -> Chapter:
     terms = [*tables.reasons(result), *tables.noted(result.notes)]
-    return Section("The policies", result.estimand, [tables.values(result, "Gain")], terms=terms)
+    return Chapter("The policies", result.estimand, [tables.values(result, "Gain")], terms=terms)
 
 
-def effects_section(effects: "Effects") -> Section:
+def effects_section(effects: "Effects") -> Chapter:
     terms = [*tables.meanings(effects), *tables.noted(effects.notes)]
-    return Section("The effects", effects.estimand, [tables.effect_sizes(effects)], terms=terms)
+    return Chapter("The effects", effects.estimand, [tables.effect_sizes(effects)], terms=terms)
 
 
-def learned_section(learned: "Learned") -> Section:
+def learned_section(learned: "Learned") -> Chapter:
     values = policies_section(learned.result)
     return replace(values, title="The learned policy", terms=[*about(learned), *values.terms])

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from knockon.report import tables
 from knockon.report.policy import about, limit_name
-from knockon.report.tables import Table
+from knockon.report.tables import Grid
 from knockon.report.terminal import grid, listing, notes, show
 from knockon.report.text import interval, rounding, span
 
@@ -41,7 +41,7 @@ def show_effects(effects: "Effects") -> None:
     )
 
 
-def _curve(learned: "Learned") -> Table:
+def _curve(learned: "Learned") -> Grid:
     rounded = rounding((point.gain for point in learned.curve), signed=True)
     rows = [
         (
@@ -53,10 +53,10 @@ def _curve(learned: "Learned") -> Table:
         )
         for each in learned.curve
     ]
-    return Table([limit_name(learned), "Used", "Gain over none", span(learned.result.level), "Status"], rows)
+    return Grid([limit_name(learned), "Used", "Gain over none", span(learned.result.level), "Status"], rows)
 
 
-def _exposure(effects: "Effects") -> Table:
+def _exposure(effects: "Effects") -> Grid:
     parted = effects.exposure[0].untreated is not None
     points = [(point.untreated, point.treated) if parted else (point.overall,) for point in effects.exposure]
     estimates = [[each for each in point if each] for point in points]
@@ -71,13 +71,13 @@ def _exposure(effects: "Effects") -> Table:
         for name in (("Untreated", "Treated") if parted else ("Value",))
         for part in (name, span(effects.level))
     ]
-    return Table(["Share", *headers, "Status"], rows)
+    return Grid(["Share", *headers, "Status"], rows)
 
 
-def _ranking(effects: "Effects") -> Table:
+def _ranking(effects: "Effects") -> Grid:
     ranked = sorted(effects.by_unit.items(), key=lambda item: -item[1].own - item[1].others)
     rows = [
         (unit, *(f"{part:+.3g}" for part in (e.own, e.others, e.own + e.others)))
         for unit, e in ranked[:MOST_RANKED]
     ]
-    return Table(["Best units to treat", "On itself", "On others", "In all"], rows)
+    return Grid(["Best units to treat", "On itself", "On others", "In all"], rows)

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from knockon.data.assignment import unit_links
 from knockon.data.codes import look_up
+from knockon.data.dataset import Dataset
 from knockon.data.graph import Graph
 from knockon.data.log import Log
 from knockon.errors import InputError
-from knockon.inference.dependence import unit_links
 from knockon.report.canvas import GAIN, GREY, LOSS, canvas, label
 
 MOST_LAID_OUT = 400
@@ -26,8 +27,9 @@ LAYOUT_ROUNDS = 150
 COLOURS = LinearSegmentedColormap.from_list("gain", [LOSS, "#f6f4ef", GAIN]).with_extremes(bad="#c9ccd1")
 
 
-def unit_map(values: Mapping[str, float], log: Log, title: str = "") -> Figure:
+def unit_map(values: Mapping[str, float], log: Log | Dataset, title: str = "") -> Figure:
     """`values` are by unit id. Above zero is blue, below zero is orange, and a unit with no value is grey."""
+    log = Dataset.of(log).at_hand
     graph = log.graph
     if graph is None:
         raise InputError("A map needs a graph, coordinates or polygons, and this log has none.")

@@ -8,19 +8,20 @@ from importlib.metadata import version
 
 from matplotlib.figure import Figure
 
+from knockon.api import check
+from knockon.data.dataset import Dataset
 from knockon.data.log import Log
-from knockon.describe import check
 from knockon.errors import InputError
-from knockon.estimators.trust.checks import Trust
 from knockon.io.files import atomic_path
 from knockon.report import html, plots, words
 from knockon.report.canvas import as_address
-from knockon.report.html import Picture, Section
-from knockon.report.tables import MOST_PAIRS, Table, pairs
+from knockon.report.html import Chapter, Picture
+from knockon.report.tables import MOST_PAIRS, Grid, pairs
 from knockon.report.trust import trust_sections
 from knockon.results.effects import Effects
 from knockon.results.estimates import LOGGED, Result
 from knockon.results.learned import LEARNED, Learned
+from knockon.results.trust import Trust
 
 MOST_MAPS = 4
 MOST_RANKED = 4
@@ -29,7 +30,7 @@ _BARS = "Bars are intervals, and a hollow point has thin support."
 
 def write_report(
     answer: Result | Effects | Learned,
-    log: Log,
+    log: Log | Dataset,
     path: str | os.PathLike[str],
     *,
     trust: Trust | None = None,
@@ -39,6 +40,8 @@ def write_report(
 
     `trust` adds its checks. `command` is the command or code that reproduces the answer.
     """
+    data = Dataset.of(log)
+    log = data.at_hand
     if isinstance(answer, Effects):
         summary, sections = words.on_effects(answer, log), _effects(answer, log)
     elif isinstance(answer, Learned):
@@ -55,21 +58,25 @@ def write_report(
         "page.html",
         summary=summary,
         warnings=trust.warnings if trust else [],
-        sections=[*sections, *(trust_sections(trust) if trust else [_UNCHECKED]), *_background(log, command)],
+        sections=[
+            *sections,
+            *(trust_sections(trust) if trust else [_UNCHECKED]),
+            *_background(data, command),
+        ],
         version=version("knockon"),
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 
-def _evaluated(result: Result, log: Log) -> Iterator[Section]:
+def _evaluated(result: Result, log: Log) -> Iterator[Chapter]:
     section, paired = html.policies_section(result), pairs(result)
     tables = [paired] if 0 < len(paired.rows) <= MOST_PAIRS else []
     yield replace(section, tables=[*section.tables, *tables], pictures=[_gains(result)])
     yield from _evidence(result, log, sorted(result.gains, key=lambda name: -(result.gains[name].value or 0)))
 
 
-def _learned(learned: Learned, log: Log) -> Iterator[Section]:
+def _learned(learned: Learned, log: Log) -> Iterator[Chapter]:
     pictures = [_gains(learned.result)]
     if learned.curve:
         caption = "What other limits would gain. A dotted line marks the one that was given."
@@ -78,7 +85,7 @@ def _learned(learned: Learned, log: Log) -> Iterator[Section]:
     yield from _evidence(learned.result, log, [LEARNED])
 
 
-def _effects(effects: Effects, log: Log) -> Iterator[Section]:
+def _effects(effects: Effects, log: Log) -> Iterator[Chapter]:
     pictures = [
         _picture(plots.intervals(effects.estimates, f"Effect on {log.roles.outcome}"), _BARS),
         _picture(
@@ -99,13 +106,13 @@ def _gains(result: Result) -> Picture:
     return _picture(plots.gains(result), f"Right of the line is higher than the logged policy. {_BARS}{cut}")
 
 
-def _evidence(result: Result, log: Log, mapped: list[str]) -> Iterator[Section]:
+def _evidence(result: Result, log: Log, mapped: list[str]) -> Iterator[Chapter]:
     mapped = [name for name in mapped if {name, LOGGED} <= set(result.by_unit)][:MOST_MAPS]
     gains = {f"Gain under “{name}”": result.unit_gains(name) for name in mapped}
     yield from _units(gains, log, "gain for each unit over the logged policy")
     if any(len(steps) > 1 for steps in result.by_step.values()):
         text = "The mean outcome at each step, had each policy been followed from the start."
-        yield Section(
+        yield Chapter(
             "Value over time",
             text,
             pictures=[_picture(plots.over_time(result), "The lines have no intervals.")],
@@ -119,13 +126,13 @@ def _evidence(result: Result, log: Log, mapped: list[str]) -> Iterator[Section]:
             f"The evidence comes in {blocks['count']:,} blocks ({kind}), taken as close to independent. "
             "A policy far from what was logged leans on few of them, and its answer is less sure."
         )
-        yield Section(
+        yield Chapter(
             "Support", text, pictures=[_picture(plots.support(result), "Orange marks thin support, or none.")]
         )
     yield from _fit(result)
 
 
-def _units(maps: Mapping[str, Mapping[str, float]], log: Log, what: str) -> Iterator[Section]:
+def _units(maps: Mapping[str, Mapping[str, float]], log: Log, what: str) -> Iterator[Chapter]:
     maps = {title: values for title, values in maps.items() if len(values) > 1}
     if not maps:
         return
@@ -136,10 +143,10 @@ def _units(maps: Mapping[str, Mapping[str, float]], log: Log, what: str) -> Iter
     if drawn:
         text += " Blue is a gain and orange a loss, on each map's own scale; grey has no figure."
         text += " Linked units are drawn close together, so positions are not places." * (not placed)
-    yield Section(
+    yield Chapter(
         "Who gains and who loses",
         text,
-        [Table(["", "Units above zero", "Highest", "Units below zero", "Lowest"], rows)],
+        [Grid(["", "Units above zero", "Highest", "Units below zero", "Lowest"], rows)],
         [_picture(plots.unit_map(values, log), title) for title, values in drawn.items()],
     )
 
@@ -153,10 +160,10 @@ def _ranked(values: Mapping[str, float], sign: int) -> str:
     return ", ".join(unit for unit in first if sign * values[unit] > 0)
 
 
-def _fit(answer: Result | Effects) -> Iterator[Section]:
+def _fit(answer: Result | Effects) -> Iterator[Chapter]:
     title, fit = "Fit on held-out data", answer.diagnostics.get("fit")
     if not fit or fit["r_squared"] is None:
-        yield Section(
+        yield Chapter(
             title,
             "There is no figure: this method fits no model of the outcome, or the outcome never varies.",
         )
@@ -171,30 +178,35 @@ def _fit(answer: Result | Effects) -> Iterator[Section]:
             f"it explains {max(backtest['r_squared'], 0):.0%}."
         )
     caption = "Each point is a tenth of the rows. A sound model keeps them near the line."
-    yield Section(title, text, pictures=[_picture(plots.held_out_fit(answer), caption)])
+    yield Chapter(title, text, pictures=[_picture(plots.held_out_fit(answer), caption)])
 
 
-def _background(log: Log, command: str | None) -> Iterator[Section]:
-    yield Section(
+def _background(data: Dataset, command: str | None) -> Iterator[Chapter]:
+    log = data.at_hand
+    yield Chapter(
         "Assumptions", "The answer is right only as far as these hold.", terms=words.assumptions(log)
     )
-    yield Section(
-        "The log", terms=[(topic.capitalize(), found) for topic, found in check(log).design.items()]
+    yield Chapter(
+        "The log", terms=[(topic.capitalize(), found) for topic, found in check(data).design.items()]
     )
     if command:
-        yield Section("Reproduce this", "The same input and seed give the same answer.", code=command)
+        yield Chapter("Reproduce this", "The same input and seed give the same answer.", code=command)
     else:
-        roles = "".join(f"    {role}={name!r},\n" for role, name in asdict(log.roles).items() if name)
+        roles = "".join(
+            f"    {role}={name!r},\n"
+            for role, name in asdict(log.roles).items()
+            if name and role != "value_labels"
+        )
         text = (
             "This page was made from Python, and was not given the code. The log's columns had these roles."
         )
-        yield Section("Reproduce this", text, code=f"ko.Log.from_table(\n    table,\n{roles}    ...\n)")
+        yield Chapter("Reproduce this", text, code=f"ko.Log.from_table(\n    table,\n{roles}    ...\n)")
 
 
 def _picture(figure: Figure, caption: str) -> Picture:
     return Picture(as_address(figure), caption)
 
 
-_UNCHECKED = Section(
+_UNCHECKED = Chapter(
     "Grounds for trust", "The checks were not run. Pass trust=ko.trust(log, policies) to add them."
 )

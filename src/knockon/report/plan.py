@@ -3,12 +3,12 @@
 from math import floor, log10
 from typing import TYPE_CHECKING
 
-from knockon.report.tables import Table
+from knockon.report.tables import Grid
 from knockon.report.terminal import listing, notes, show
 from knockon.report.text import ABSENT, span
 
 if TYPE_CHECKING:
-    from knockon.planning.sample_size import Need, Plan
+    from knockon.results.plan import Need, Plan
 
 
 def show_plan(plan: "Plan") -> None:
@@ -16,7 +16,7 @@ def show_plan(plan: "Plan") -> None:
     show(
         plan.estimand,
         _answer(plan),
-        Table(
+        Grid(
             ["Policy", "vs logged", "± now", f"More {plan.counted}", "Likely range", "Slope", "Status"], rows
         ),
         listing((name, need.reason) for name, need in plan.policies.items() if need.reason),
@@ -51,7 +51,7 @@ def _cells(need: "Need", precision: float) -> tuple[str, ...]:
     )
 
 
-def _bounds(plan: "Plan") -> Table:
+def _bounds(plan: "Plan") -> Grid:
     powers: dict[str, list[float | None]] = {
         "half the error": [each.precision for each in plan.bounds],
         "half the deep set's error": [each.deep_set for each in plan.bounds],
@@ -64,7 +64,7 @@ def _bounds(plan: "Plan") -> Table:
     rows = [
         (change, *(_times(power) for power in row if power)) for change, row in powers.items() if all(row)
     ]
-    return Table(["Rows needed for", *headers], rows)
+    return Grid(["Rows needed for", *headers], rows)
 
 
 def _times(power: float) -> str:

@@ -16,14 +16,14 @@ STATUSES = ("ok", "weak", "unsupported", "diverged")
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """The first column names the row. Cells under Status are coloured by their word."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
-def values(result: "Result", gain_heading: str = "vs logged") -> Table:
+def values(result: "Result", gain_heading: str = "vs logged") -> Grid:
     """A row's status is the worse of those of its value and its gain."""
     gains, wide = result.gains, span(result.level)
     as_value, as_gain = rounding(result.policies.values()), rounding(gains.values(), signed=True)
@@ -33,19 +33,19 @@ def values(result: "Result", gain_heading: str = "vs logged") -> Table:
         versus = (as_gain(gain.value), interval(gain, as_gain)) if gain else ("", "")
         status = max(value.status, (gain or value).status, key=STATUSES.index)
         rows.append((name, as_value(value.value), interval(value, as_value), *versus, status))
-    return Table(["Policy", "Value", wide, gain_heading, wide, "Status"], rows)
+    return Grid(["Policy", "Value", wide, gain_heading, wide, "Status"], rows)
 
 
-def differences(headings: tuple[str, str], estimates: Mapping[str, "Estimate"], level: float) -> Table:
+def differences(headings: tuple[str, str], estimates: Mapping[str, "Estimate"], level: float) -> Grid:
     """`headings` stand over the names and the numbers."""
     rounded = rounding(estimates.values(), signed=True)
     rows = [
         (name, rounded(each.value), interval(each, rounded), each.status) for name, each in estimates.items()
     ]
-    return Table([*headings, span(level), "Status"], rows)
+    return Grid([*headings, span(level), "Status"], rows)
 
 
-def pairs(result: "Result") -> Table:
+def pairs(result: "Result") -> Grid:
     """The policies against each other. It is for showing only up to `MOST_PAIRS` rows."""
     gaps = {
         f"{a} vs {b}": gap
@@ -55,7 +55,7 @@ def pairs(result: "Result") -> Table:
     return differences(("Pair", "Difference"), gaps, result.level)
 
 
-def effect_sizes(effects: "Effects") -> Table:
+def effect_sizes(effects: "Effects") -> Grid:
     return differences(("Effect", "Estimate"), effects.estimates, effects.level)
 
 

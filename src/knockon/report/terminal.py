@@ -9,29 +9,29 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from knockon.report import tables
-from knockon.report.tables import Table
+from knockon.report.tables import Grid
 from knockon.report.text import ABSENT, plain
 
 if TYPE_CHECKING:
-    from knockon.describe import Check, Conduct
+    from knockon.results.check import Check, Conduct
     from knockon.results.estimates import Result
 
 STATUS_COLOURS = dict(zip(tables.STATUSES, ["green", "yellow", "red", "red"], strict=True))
 
 
-def show(*parts: Table | RenderableType | None) -> None:
+def show(*parts: Grid | RenderableType | None) -> None:
     """Prints paragraphs and tables, with a blank line between them."""
     console = Console()
     with console.capture() as drawn:
         for part in filter(None, parts):
-            if isinstance(part, Table):
+            if isinstance(part, Grid):
                 part = grid(part)
             console.print(_text(part) if isinstance(part, str) else part)
             console.line()
     print("\n".join(line.rstrip() for line in drawn.get().rstrip().split("\n")))
 
 
-def grid(table: Table, *, left: int = 1) -> rich.table.Table:
+def grid(table: Grid, *, left: int = 1) -> rich.table.Table:
     """The first `left` columns are words, and the rest numbers. Long cells fold and are never cut."""
     drawn = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, header in enumerate(table.headers):
@@ -76,7 +76,7 @@ def show_check(check: "Check") -> None:
     rows = [(name, _actions(does), _percent(does.changed)) for name, does in check.policies.items()]
     show(
         listing((topic.capitalize(), found) for topic, found in check.design.items()),
-        grid(Table(["Policy", "Actions on the logged rows", "Rows changed"], rows), left=2),
+        grid(Grid(["Policy", "Actions on the logged rows", "Rows changed"], rows), left=2),
         notes(check.notes),
     )
 

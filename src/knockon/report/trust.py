@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from knockon.report.html import Section
-from knockon.report.tables import Table
+from knockon.report.html import Chapter
+from knockon.report.tables import Grid
 from knockon.report.terminal import listing, show
 from knockon.report.text import ABSENT, rounding
 
 if TYPE_CHECKING:
-    from knockon.estimators.trust.checks import Test, Trust
+    from knockon.results.trust import Test, Trust
 
 
-def trust_sections(trust: "Trust") -> list[Section]:
+def trust_sections(trust: "Trust") -> list[Chapter]:
     text = f"With nothing to find, each test still says yes about {1 - trust.level:.0%} of the time."
     if trust.one_step:
         text += (
@@ -21,14 +21,14 @@ def trust_sections(trust: "Trust") -> list[Section]:
         text += f" The log is large, so they ran on a sample of its episodes: {trust.sampled_rows:,} rows."
     terms = [(test.question, f"{_answer(test)} {test.meaning}") for test in trust.tests.values()]
     return [
-        Section("Grounds for trust", text, terms=terms),
+        Chapter("Grounds for trust", text, terms=terms),
         *([_confounder(trust)] if trust.robustness else []),
     ]
 
 
 def show_trust(trust: "Trust") -> None:
     tests, *rest = trust_sections(trust)
-    parts: list[str | Table] = [tests.text]
+    parts: list[str | Grid] = [tests.text]
     for section in rest:
         parts += [section.text, *section.tables]
     show(listing(tests.terms), *parts)
@@ -45,7 +45,7 @@ def _answer(test: "Test") -> str:
     )
 
 
-def _confounder(trust: "Trust") -> Section:
+def _confounder(trust: "Trust") -> Chapter:
     text = (
         "Something unrecorded may sway both the action and the outcome. To overturn a gain, it would have to "
         "explain at least this share of what the covariates leave unexplained in both. A few per cent is "
@@ -59,7 +59,7 @@ def _confounder(trust: "Trust") -> Section:
         for name, each in trust.robustness.items()
     ]
     headers = ["Policy", "One step's gain" if trust.one_step else "Gain", "To put it in doubt", "To erase it"]
-    return Section("How strong would a hidden cause have to be?", text, [Table(headers, rows)])
+    return Chapter("How strong would a hidden cause have to be?", text, [Grid(headers, rows)])
 
 
 def _share(share: float | None) -> str:

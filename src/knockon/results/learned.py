@@ -1,10 +1,12 @@
 """What `learn` returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from knockon.learning.policy import LearnedPolicy
 from knockon.results.estimates import Estimate, Result
+
+if TYPE_CHECKING:
+    from knockon.learning.policy.learned import LearnedPolicy
 
 LEARNED, SIMPLE, NONE = "learned", "simple", "none"
 
@@ -32,7 +34,7 @@ class SimpleRule:
 class Learned:
     """A policy, and how it does on blocks of the log that its search never saw."""
 
-    policy: LearnedPolicy
+    policy: "LearnedPolicy"
     result: Result
     """The held-out values of `learned` and `logged`; for an allocation, of `none` and `simple` too."""
     held_out: str

@@ -33,7 +33,7 @@ _MAKERS: list[Callable[..., World]] = [
     designs.confounded,
     designs.snapshot,
     designs.correlated_days,
-    designs.units_with_effects,
+    designs.lasting_units,
     designs.villages,
     designs.bandit,
     measures.binary,

@@ -1,67 +1,157 @@
-"""Evaluation over time by fitted Q and visitation weights: one fit for each policy."""
+"""Evaluation over time by fitted Q and visitation weights: one regression for each policy.
+
+`question` lays a policy's regression out on each part of the log, `walk` sums and corrects along it, and
+`scores`
+turns the totals into an estimate.
+"""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
+from knockon.data.assignment import find_dependence
+from knockon.data.dataset import Dataset, Part
+from knockon.data.history import longer_history
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
-from knockon.estimators.findings import Finding, Findings
-from knockon.estimators.fitted_q.study import ROUNDING, QStudy
-from knockon.inference.dependence import find_dependence
-from knockon.nuisance.q_function.process import Process
+from knockon.estimators.findings import Finding, Findings, never_logged
+from knockon.estimators.fitted_q.question import Framing, Question
+from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
+from knockon.inference.influence import Source
+from knockon.inference.overlap import Verdict, worst
+from knockon.nuisance.behaviour.linear import Behaviour
+from knockon.nuisance.design.sections import Sections
+from knockon.nuisance.q_function.features import basis_for
+from knockon.nuisance.q_function.process import Setting
 from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results.estimates import LOGGED
 
-
-def find_by_fitted_q(
-    log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Options
-) -> Findings:
-    process = Process.of(log, horizon)
-    _check(log, process, policies, horizon, options)
-    study = QStudy(log, horizon, options, process, find_dependence(log, options.rng("fit")))
-    answers = {}
-    for name, policy in {**policies, LOGGED: None}.items():
-        options.say(f"Fitting Q for {name}")
-        answers[name] = study.remembering_enough(policy)
-    low, high = (process.extremes * process.span * process.per_sum).tolist()
-    shares = [0.5 if each.rough else ROUNDING for each in answers.values()]
-    unseen_errors = np.diag(shares) * max(high - low, process.scale)
-    return Findings(
-        "dr" if options.method == "auto" else options.method,
-        study.dependence,
-        {
-            name: Finding(scores and replace(scores, doubt=np.r_[scores.doubt, own]), verdict)
-            for (name, ((scores, verdict), *_)), own in zip(answers.items(), unseen_errors, strict=True)
-        },
-        limits=(low, high),
-        notes=tuple(
-            f"The covariates are not the whole state, so {name}'s fit remembers {each.added_history} steps."
-            for name, each in answers.items()
-            if each.added_history
-        ),
-        by_step={name: answer.by_step for name, answer in answers.items() if answer.by_step},
-        by_unit={name: answer.by_unit for name, answer in answers.items() if answer.by_unit},
-        diagnostics={
-            "effective_blocks": {name: each.effective_blocks for name, each in answers.items()},
-            "by_method": {name: each.by_method for name, each in answers.items()},
-        },
-    )
+FOLDS = 6
+"""Their number is even, since each half of them gets its features from the other."""
+FORGETFUL = Verdict(
+    "weak", "Earlier steps explain what the covariates leave out. Add covariates, or set a longer `history`."
+)
+LOCAL = Verdict("weak", "A local Q misses spillovers that travel further than a hop.")
 
 
-def _check(
-    log: Log, process: Process, policies: Mapping[str, Policy], horizon: Horizon, options: Options
-) -> None:
-    if not ((log.successor >= 0) | log.terminal)[log.scored].any():
-        raise InputError(
-            f"No scored row is followed by its unit's next step in {log.roles.time!r}, so nothing shows "
-            "what comes later. Check `unit`, `episode` and `time`, or use horizon=1."
+@dataclass(frozen=True, eq=False)
+class FittedQEstimator:
+    sections: Sections
+    framing: Framing
+    anchored: bool
+    """Whether rollouts vouch for the answers."""
+
+    @classmethod
+    def fit(
+        cls, data: Dataset, horizon: Horizon, options: Options, anchored: bool = False, history: int = 0
+    ) -> Self:
+        sample, rng = data.sample(), options.rng("fit")
+        if not ((sample.successor >= 0) | sample.terminal)[sample.scored].any():
+            raise InputError(
+                "No scored row is followed by its unit's next step in "
+                f"{sample.roles.time!r}, so nothing shows "
+                "what comes later. Check `unit`, `episode` and `time`, or use horizon=1."
+            )
+        setting = Setting.of(sample, horizon)
+        if not (starts := sum(data.map(partial(_starts, setting), options, "Counting the starts"))):
+            raise InputError(
+                "No scored unit has a starting state. Widen score_where, or mark more with `start`."
+            )
+        framing = Framing(replace(setting, starts=starts), options.history or history, sample.outcome_scale)
+        return cls(
+            Sections.of(data, find_dependence(data, rng), framing.task, options, FOLDS),
+            framing,
+            anchored,
         )
-    if not process.start.any():
-        raise InputError("No scored unit has a starting state. Widen score_where, or mark more with `start`.")
+
+    def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
+        log, setting = self.sections.sample.log, self.framing.setting
+        _check(log, policies, setting.horizon, options)
+        answers, notes, found = {}, [], {}
+        low, high = (setting.extremes * setting.span * setting.per_sum).tolist()
+        for name, policy in {**policies, LOGGED: None}.items():
+            options.say(f"Fitting Q for {name}")
+            answers[name], history = self._remembering_enough(policy, options)
+            if history != self.framing.history:
+                notes.append(
+                    f"The covariates are not the whole state, so {name}'s fit remembers {history} steps."
+                )
+            influence, verdict = answers[name].finding
+            unseen = (0.5 if answers[name].rough else ROUNDING) * max(high - low, setting.scale)
+            local = policy is not None and log.neighbours.kinds and not self.anchored
+            found[name] = Finding(
+                influence and influence.with_error(Source(f"Q of {name}"), unseen),
+                worst(verdict, LOCAL) if local else verdict,
+            )
+        return Findings(
+            "dr" if options.method == "auto" else options.method,
+            self.sections.dependence,
+            found,
+            limits=(low, high),
+            notes=tuple(notes),
+            by_step={name: answer.by_step for name, answer in answers.items() if answer.by_step},
+            by_unit={name: answer.by_unit for name, answer in answers.items() if answer.by_unit},
+            diagnostics={
+                "effective_blocks": {name: each.effective_blocks for name, each in answers.items()},
+                "by_method": {name: each.by_method for name, each in answers.items()},
+            },
+        )
+
+    def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
+        """The answer for a policy, or for the log's own, with as much history as it proves to need."""
+        answer = self._logged if policy is None else self._answer(policy, options)
+        influence, verdict = answer.finding
+        if not answer.forgets or verdict.status not in ("ok", "weak"):
+            return answer, self.framing.history
+        if self._with_more_history is None:
+            return answer._replace(
+                finding=Finding(influence, worst(verdict, FORGETFUL))
+            ), self.framing.history
+        return self._with_more_history._remembering_enough(policy, options)
+
+    def _answer(self, policy: Policy, options: Options) -> QFinding:
+        sample, log = self.sections.sample, self.sections.sample.log
+        question = Question(self.framing, policy, self._behaviour, options.portable())
+        decision = question.decide(sample)
+        assert decision is not None
+        if decision.unseen is not None:
+            return QFinding(never_logged(decision.unseen))
+        if question.reacts(log) and np.array_equal(
+            decision.draw(options.rng("draws"))[~log.closing], log.actions[~log.closing]
+        ):
+            return self._logged
+        return Inquiry(self.sections, question.fitted_to(sample, decision), decision).answer()
+
+    @cached_property
+    def _logged(self) -> QFinding:
+        question = Question(self.framing, None, None, self.sections.options.portable())
+        return Inquiry(self.sections, question.fitted_to(self.sections.sample, None), None).answer()
+
+    @cached_property
+    def _behaviour(self) -> Behaviour:
+        design, log = self.sections.sample.design, self.sections.sample.log
+        basis = basis_for(design, self.framing.of(self.sections.sample)[0])
+        return Behaviour.fit(basis, log.space, design.features[design.order], log.actions[design.order])
+
+    @cached_property
+    def _with_more_history(self) -> Self | None:
+        log, options = self.sections.sample.log, self.sections.options
+        steps = longer_history(self.framing.history, log.features.shape[1] + log.space.width + 2)
+        if steps is None or options.history is not None:
+            return None
+        return self.fit(self.sections.data, self.framing.setting.horizon, options, self.anchored, steps)
+
+
+def _starts(setting: Setting, part: Part) -> float:
+    return float(setting.start_weights(part.log).sum())
+
+
+def _check(log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Options) -> None:
     if options.weighting == "match":
         raise InputError("weighting='match' is for one-shot logs. Over time, use 'riesz', 'rkhs' or 'exact'.")
     reactive = any(policy.reads & set(log.roles.action) for policy in policies.values())

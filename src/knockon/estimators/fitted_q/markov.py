@@ -18,16 +18,6 @@ MATERIAL = 0.5
 """It matters past this many of the value's."""
 NEGLIGIBLE = 0.01
 """In standard rewards: no smaller move matters, even in a log with no noise."""
-HISTORIES = (2, 6)
-"""The steps to remember, tried in turn."""
-MOST_REMEMBERED = 150
-"""Columns. More would make the fit slow, and too loose to be of use."""
-
-
-def longer_history(log: Log, steps: int) -> int | None:
-    """The next history to try after one of these steps has proved too short, if there is one."""
-    width = log.features.shape[1] + log.space.width + 2
-    return next((each for each in HISTORIES if steps < each <= MOST_REMEMBERED / width), None)
 
 
 def forgets(pull: np.ndarray, influence: np.ndarray, block: np.ndarray) -> bool:

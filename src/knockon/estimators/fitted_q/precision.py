@@ -16,26 +16,15 @@ MOST_LOSS = 0.1
 """The largest rise in squared error that is put down to chance, however small the log."""
 
 
-def sharpened(fitted: QFit) -> QFit:
-    """Weighted least squares, with weights that read only the state and action.
-
-    If that predicts worse, the surprises were no noise but the columns' own errors. The first fit then
-    stays, and the distance between the two shows how much those errors matter.
-    """
-    walk, process, slopes = fitted.walk, fitted.walk.process, _noise_slopes(fitted)
-    if slopes is None:
-        return fitted
-    moves = process.moves.copy()
+def reweighted(walk: Walk, slopes: dict[int, np.ndarray]) -> Walk:
+    """With each move weighted by 1/σ̂(Z)²: feasible generalised least squares (Aitken 1935)."""
+    moves = walk.process.moves.copy()
     for fold, batch, _ in walk.route.transitions:
         here = walk.columns(fold, batch, walk.logged[batch.nodes])
         moves[batch.rows] /= np.clip(here @ slopes[fold], *SPREADS) ** 2
-    moves *= process.moves.sum() / moves.sum()
-    again = replace(walk, process=replace(process, moves=moves)).fit()
-    if again is None:
-        return replace(fitted, sway=np.inf)
-    if again.whole.penalty[0] > fitted.whole.penalty[0] or _predicts_worse(again, fitted):
-        return replace(fitted, sway=again.direct - fitted.direct)
-    return again
+    return replace(
+        walk, process=replace(walk.process, moves=moves * walk.process.moves.sum() / (moves.sum() or 1))
+    )
 
 
 def _sample(walk: Walk) -> Walk:
@@ -44,11 +33,11 @@ def _sample(walk: Walk) -> Walk:
     return replace(walk, route=walk.route._replace(transitions=batches[:: max(len(batches) // PIECES, 1)]))
 
 
-def _noise_slopes(fitted: QFit) -> dict[int, np.ndarray] | None:
+def noise_slopes(walk: Walk, fitted: QFit) -> dict[int, np.ndarray] | None:
     """For each fold, from the others: the relative size of a surprise, as a map of the columns."""
-    moves, columns = fitted.walk.process.moves, len(fitted.whole.penalty)
+    moves, columns = walk.process.moves, len(fitted.whole.penalty)
     sums = {fold: np.zeros((columns, columns + 1)) for fold in fitted.without}
-    for fold, batch, here, after in _sample(fitted.walk).transitions():
+    for fold, batch, here, after in _sample(walk).transitions():
         size = np.abs(fitted.without[fold].innovation(here, after))
         sums[fold] += (here.T * moves[batch.rows]) @ np.column_stack([here, size])
     total = np.sum(list(sums.values()), axis=0)
@@ -61,10 +50,10 @@ def _noise_slopes(fitted: QFit) -> dict[int, np.ndarray] | None:
     }
 
 
-def _predicts_worse(again: QFit, fitted: QFit) -> bool:
+def predicts_worse(walk: Walk, again: QFit, fitted: QFit) -> bool:
     """On unseen moves, unweighted, by more than the noise of fitting explains."""
-    moves, errors = fitted.walk.process.moves, np.zeros(2)
-    for fold, batch, here, after in _sample(fitted.walk).transitions():
+    moves, errors = walk.process.moves, np.zeros(2)
+    for fold, batch, here, after in _sample(walk).transitions():
         fits = again.without[fold], fitted.without[fold]
         errors += [moves[batch.rows] @ fit.innovation(here, after, fits[1]) ** 2 for fit in fits]
     by_chance = min(3 * len(fitted.whole.penalty) / moves.sum(), MOST_LOSS)

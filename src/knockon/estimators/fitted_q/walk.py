@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.batches import Batch, cut, split
 from knockon.nuisance.q_function.features import Columns
 from knockon.nuisance.q_function.lstd import LSTD, Sums, solve
-from knockon.nuisance.q_function.process import Process
+from knockon.nuisance.q_function.process import Process, Setting
 
 Draws = list[tuple[np.ndarray, np.ndarray]]
 """A policy's encoded actions for all rows, each with its chance for each row."""
@@ -63,20 +62,19 @@ class Walk:
             after[self.process.successor[batch.rows] < 0] = 0
             yield fold, batch, self.columns(fold, batch, self.logged[batch.nodes]), after
 
-    @cached_property
     def start(self) -> np.ndarray:
+        """The mean columns at the start, or this part's share of them."""
         return np.sum(
             [self.process.start[part.rows] @ self.expected(fold, part) for fold, part in self.route.starts],
             0,
         )
 
-    def fit(self) -> "QFit | None":
+    def sums(self) -> dict[int, Sums]:
         by_fold: dict[int, Sums] = {}
         for fold, batch, here, after in self.transitions():
             sums = Sums.of(self.process, batch.rows, here, after)
             by_fold[fold] = by_fold[fold].plus(sums) if fold in by_fold else sums
-        fits = solve(list(by_fold.values()), self.columns.marks, self.process)
-        return fits and QFit(self, fits[0], dict(zip(by_fold, fits[1], strict=True)))
+        return by_fold
 
 
 class Corrections(NamedTuple):
@@ -96,36 +94,44 @@ class Corrections(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class QFit:
-    walk: Walk
+    """It holds no rows."""
+
+    start: np.ndarray
+    marks: int
     whole: LSTD
     without: dict[int, LSTD]
     """For each fold, the fit that never saw it."""
     sway: float = 0.0
     """Where the columns cannot express Q: how far the value moves when rows are weighted another way."""
 
+    @classmethod
+    def of(cls, by_fold: dict[int, Sums], start: np.ndarray, marks: int, setting: Setting) -> Self | None:
+        fits = solve(list(by_fold.values()), marks, setting)
+        return fits and cls(start, marks, fits[0], dict(zip(by_fold, fits[1], strict=True)))
+
     @property
     def direct(self) -> float:
-        return float(self.walk.start @ self.whole.q[0])
+        return float(self.start @ self.whole.q[0])
 
     @property
     def unlogged_visits(self) -> float:
         """In a table, the discounted visits to cells with no logged reward; for an average, their share."""
-        visits = self.whole.visits(self.walk.start).sum(axis=0)
-        marked = np.arange(len(visits)) >= len(visits) - self.walk.columns.marks
-        return float(visits @ (marked & (np.diag(self.whole.sums.earns) == 0)) * self.walk.process.per_sum)
+        visits = self.whole.visits(self.start).sum(axis=0)
+        marked = np.arange(len(visits)) >= len(visits) - self.marks
+        return float(visits @ (marked & (np.diag(self.whole.sums.earns) == 0)) * self.whole.setting.per_sum)
 
-    @cached_property
-    def at_start(self) -> np.ndarray:
+    def at_start(self, walk: Walk) -> np.ndarray:
         """The out-of-fold value of each starting row, and 0 for the others."""
-        values = np.zeros(len(self.walk.logged))
-        for fold, batch in self.walk.route.starts:
-            values[batch.rows] = self.walk.expected(fold, batch) @ self.without[fold].q[0]
+        values = np.zeros(len(walk.logged))
+        for fold, batch in walk.route.starts:
+            values[batch.rows] = walk.expected(fold, batch) @ self.without.get(fold, self.whole).q[0]
         return values
 
-    def correct(self, weigher: "QFit") -> Corrections:
-        """This fit's out-of-fold residuals under the visitation weights of `weigher`, which may be itself."""
-        process, other = self.walk.process, weigher.walk
-        visits = weigher.whole.visits(other.start)
+    def correct(self, walk: Walk, other: Walk | None = None, weigher: "QFit | None" = None) -> Corrections:
+        """Out-of-fold residuals under this fit's visitation weights, or those of a `weigher` on `other`
+        columns."""
+        process, weigher = walk.process, weigher or self
+        visits = weigher.whole.visits(weigher.start)
         on_rewards, on_moves = weigher.whole.weights(visits)
         plain = replace(weigher.whole, penalty=np.r_[0, np.ones(len(on_rewards) - 1)]).weights(visits)[0]
         next_q = {fold: fit.next_q for fold, fit in self.without.items()}
@@ -133,9 +139,9 @@ class QFit:
             next_q, on_moves = {fold: on_moves.T @ q for fold, q in next_q.items()}, np.eye(len(on_rewards))
 
         weight, correction, residual, unshrunk = np.zeros((4, len(process.step)))
-        for fold, batch, here, after in self.walk.transitions():
+        for fold, batch, here, after in walk.transitions():
             rows, fit, q = batch.rows, self.without[fold], next_q[fold].T
-            tests = here if weigher is self else other.columns(fold, batch, other.logged[batch.nodes])
+            tests = here if other is None else other.columns(fold, batch, other.logged[batch.nodes])
             weight[rows], unshrunk[rows] = np.stack([on_rewards, plain]) @ tests.T * process.earns[rows]
             innovation = ((tests @ on_moves.T) * (after @ q - here @ (fit.onward @ q))).sum(axis=1)
             residual[rows] = (process.reward[rows] - here @ fit.reward) * (process.earns[rows] > 0)
@@ -147,26 +153,31 @@ class QFit:
             weight, correction, residual, unshrunk / total, float(plain[1:] @ plain[1:] / total**2)
         )
 
-    def along_the_log(self) -> tuple[np.ndarray, np.ndarray]:
+    def along_the_log(self, walk: Walk) -> tuple[np.ndarray, np.ndarray]:
         """Out of fold, at each row's own step: Q of the logged action, and the next state's value."""
-        step = self.walk.process.step
+        step = walk.process.step
         now, later = np.zeros((2, len(step)))
-        for fold, batch, here, after in self.walk.transitions():
+        for fold, batch, here, after in walk.transitions():
             fit = self.without[fold]
             at = np.minimum(step[batch.rows], len(fit.q) - 1)
             now[batch.rows], later[batch.rows] = (here * fit.q[at]).sum(1), (after * fit.next_q[at]).sum(1)
         return now, later
 
 
-def per_decision(fitted: QFit, ratio: np.ndarray, robust: bool) -> float:
-    """Weights are running products of `ratio`, normalised at each step. Past a cut-off, Q stands in."""
-    process = fitted.walk.process
-    now, later = fitted.along_the_log()
+def per_decision(fitted: QFit, walk: Walk, ratio: np.ndarray, robust: bool) -> float:
+    """Weights are running products of `ratio`, normalised at each step. Past a cut-off, Q stands in.
+
+    Weighted per-decision importance sampling (Precup, Sutton and Singh 2000) or, if `robust`, its doubly
+    robust form
+    (Thomas and Brunskill 2016). A part of a log gives its share of the value.
+    """
+    process = walk.process
+    now, later = fitted.along_the_log(walk)
     later *= process.discount
     earned = np.where(process.earns > 0, process.reward, now - later)
     rows = np.flatnonzero(process.start)
-    weight, stopped = process.start[rows], 0.0
-    value = float(weight @ fitted.at_start[rows]) * robust
+    weight, stopped = process.start[rows] / (process.start.sum() or 1), 0.0
+    value = float(weight @ fitted.at_start(walk)[rows]) * robust
     for step in range(process.steps or len(ratio)):
         weight = weight * ratio[rows]
         total = weight.sum() + stopped
@@ -179,4 +190,4 @@ def per_decision(fitted: QFit, ratio: np.ndarray, robust: bool) -> float:
         gain = np.where(cut_off, now[rows], earned[rows] + later[rows] * (robust | ~continues))
         value += process.discount**step * weight @ (gain - now[rows] * robust)
         rows, weight, stopped = following[continues], weight[continues], stopped + weight[~continues].sum()
-    return value
+    return value * process.start.sum()

@@ -1,34 +1,30 @@
-"""Direct, spillover and total effects of one-shot decisions, from one fit."""
+"""A unit's own action, set apart from its neighbours': the parts of `effects` that only one-shot decisions
+have."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from knockon.data.horizon import Horizon
-from knockon.data.log import Log
 from knockon.estimators.by_unit import unit_means
-from knockon.estimators.effects import SHARES, comparing, widest
-from knockon.estimators.findings import Finding, Findings
+from knockon.estimators.findings import Finding
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.one_shot.exposure import Exposure
-from knockon.estimators.one_shot.scores import OneShot, measure
-from knockon.estimators.wording import caveats_of, estimand, sample_note
+from knockon.estimators.one_shot.scores import measure
+from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict
-from knockon.learning.allocation.menu import Menu
-from knockon.learning.allocation.search import QUICK
-from knockon.learning.view import View
+from knockon.nuisance.behaviour.overlap import OpenActions
 from knockon.nuisance.design.sections import Section, merged
 from knockon.nuisance.prediction import Scorer, Target
-from knockon.nuisance.response.distil import Overlap, distil, logged_extras, one_shot_lessons
-from knockon.nuisance.riesz import Riesz
+from knockon.nuisance.response.distil import distil, logged_effects, one_shot_lessons
 from knockon.options import Options
 from knockon.policies import Decision
-from knockon.results.effects import Effects, ExposurePoint, UnitEffect
-from knockon.results.estimates import LOGGED, Estimate
+from knockon.policies.menu import Menu
+from knockon.results.effects import UnitEffect
+from knockon.results.estimates import LOGGED
 
+SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 Case = tuple[str, float | None]
 """Own action (untreated, treated or overall), and the neighbours' share treated (None: as logged)."""
 
@@ -39,15 +35,12 @@ class _Switch:
 
     menu: Menu
     """Untreated, treated, then any other labels."""
-    overlap: Overlap
+    open: OpenActions
     options: Options
-
-    def familiar(self, section: Section) -> np.ndarray:
-        return section.once(self, lambda: self.overlap.levels(section.log.features))
 
     def treatable(self, section: Section) -> np.ndarray:
         """The rows that the log sometimes treats and sometimes does not. The rest stay as logged."""
-        return self.familiar(section)[:, 0] & self.familiar(section)[:, 1]
+        return np.logical_and(*self.open(section.log.features).T[:2])
 
     def reach(self, section: Section) -> "_Reach":
         design, treatable = section.design, self.treatable(section)
@@ -89,116 +82,91 @@ class _Reach(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spillovers:
-    log: Log
-    study: OneShotEstimator
+    estimator: OneShotEstimator
     switch: _Switch
+    found: dict[Case, Finding]
+    share: np.ndarray
+    reach: _Reach
 
     @classmethod
-    def of(cls, log: Log, switch: tuple[int, int], options: Options) -> Self:
-        study = OneShotEstimator.of(log, options)
-        actions = np.r_[switch, np.setdiff1d(log.actions, switch)].astype(np.int32)
-        menu = Menu(actions, np.zeros(len(actions)), np.inf)
-        return cls(
-            log, study, _Switch(menu, Overlap.of(study.fit, study.behaviour, menu), options.portable())
+    def of(cls, estimator: OneShotEstimator, arms: tuple[int, int], options: Options) -> Self:
+        actions, sections = (
+            np.r_[arms, np.setdiff1d(estimator.log.actions, arms)].astype(np.int32),
+            estimator.outcome.sections,
         )
-
-    @cached_property
-    def measured(self) -> dict[Any, OneShot]:
-        self.study.options.say("Scoring the effects")
-        return measure(self.study.fit, self.switch.targets)[0]
-
-    @cached_property
-    def findings(self) -> Findings:
-        return self.study.findings({}, self.measured)
-
-    def effects(self) -> Effects:
-        log, options, sections = self.log, self.study.options, self.study.fit.sections
+        switch = _Switch(
+            Menu(actions, np.zeros(len(actions)), np.inf),
+            estimator.outcome.open_actions(actions),
+            options.portable(),
+        )
+        options.say("Scoring the effects")
+        measured = measure(estimator.riesz, switch.targets)[0]
         found = {
             case: Finding(
                 each.doubly_robust(), each.weights.support.judge(each.logged.even, sections.dependence)
             )
-            for case, each in self.measured.items()
+            for case, each in measured.items()
         }
-        reach = merged(list(sections.map(self.switch.reach, "Counting the treatable rows")))
-        everyone = self.measured[LOGGED].logged.share * sections.census.weight * (reach.treatable_rows > 0)
-        shares = {
-            name: widest({share: found[own, share] for share in SHARES}, options)
-            for name, own in (("spillover", "untreated"), ("total", "overall"))
-        }
-        (few, many), (low, high) = shares.values()
+        reach = merged(list(sections.map(switch.reach, "Counting the treatable rows")))
+        return cls(estimator, switch, found, measured[LOGGED].logged.share, reach)
 
-        def direct(share: float | None) -> Estimate:
-            contrast = found["treated", share].minus(found["untreated", share])
-            return self._among(
-                contrast, reach.treatable, "The log never shows both actions on any kind of scored row."
-            )
+    @property
+    def notes(self) -> tuple[str, ...]:
+        note = (
+            f"The action could go either way on {self.reach.treatable_rows:,} of {self.reach.rows:,} rows. "
+            "Only those count as treatable; the rest keep their logged action."
+        )
+        return (note,) * (self.reach.treatable_rows < self.reach.rows)
 
-        def point(share: float) -> ExposurePoint:
-            values = (found[own, share] for own in ("overall", "untreated", "treated"))
-            overall, untreated, treated = (
-                self.findings.estimate(each, options, self.findings.limits) for each in values
-            )
-            return ExposurePoint(share, overall, untreated, treated, direct(share))
-
-        spillover = found["untreated", many].minus(found["untreated", few])
-        total = found["overall", high].minus(found["overall", low])
-        return Effects(
-            estimand(log, Horizon(), self.findings).partition(" had the policy")[0].rstrip(",") + ".",
-            options.level,
-            direct(None),
-            self._among(spillover, reach.exposed, "No scored row has a neighbour that can be treated."),
-            self._among(total, everyone, "The covariates settle every row's action."),
-            {
-                "direct": "On a unit, of treating it; its neighbours stay as logged.",
-                "spillover": f"On an untreated unit, of treating {comparing((few, many), 'its neighbours')}.",
-                "total": f"On the average unit, of treating {comparing(shares['total'], 'units')}.",
-            },
-            shares,
-            tuple(map(point, SHARES)),
-            self._by_unit() if log.roles.unit else {},
-            log.notes
-            + caveats_of(log, options)
-            + _notes(reach)
-            + sample_note(log, "Each unit's effects come") * bool(log.roles.unit),
-            self.findings.diagnostics,
+    def direct(self, share: float | None) -> Finding:
+        contrast = self.found["treated", share] - self.found["untreated", share]
+        return self._among(
+            contrast, self.reach.treatable, "The log never shows both actions on any kind of scored row."
         )
 
-    def _among(self, contrast: Finding, weight: np.ndarray, if_none: str) -> Estimate:
+    def among_exposed(self, contrast: Finding) -> Finding:
+        return self._among(contrast, self.reach.exposed, "No scored row has a neighbour that can be treated.")
+
+    def among_all(self, contrast: Finding) -> Finding:
+        return (
+            contrast
+            if self.reach.treatable_rows
+            else Finding(None, Verdict("unsupported", "The covariates settle every row's action."))
+        )
+
+    def _among(self, contrast: Finding, weight: np.ndarray, if_none: str) -> Finding:
         """A contrast that is zero outside some rows, as a mean over those rows. `weight` is their tally."""
-        share, scores = weight / self.study.fit.sections.census.weight, contrast.scores
-        if not (part := float(share.sum())) or scores is None:
-            return self.findings.estimate(Finding(None, Verdict("unsupported", if_none)), self.study.options)
-        influence = scores.influence + scores.value * (self.measured[LOGGED].logged.share - share / part)
-        scores = replace(scores, influence=influence).rescaled(1 / part)
-        return self.findings.estimate(Finding(scores, contrast.verdict), self.study.options)
+        share = weight / self.estimator.outcome.sections.census.weight
+        if not share.any() or contrast.influence is None:
+            return Finding(None, Verdict("unsupported", if_none))
+        return Finding(
+            contrast.influence / Influence(share.sum(), share - self.share * share.sum()), contrast.verdict
+        )
 
-    def _by_unit(self) -> dict[str, UnitEffect]:
+    def by_unit(self) -> dict[str, UnitEffect]:
         log, fit, menu, rng = (
-            self.study.log,
-            self.study.fit,
+            self.estimator.log,
+            self.estimator.outcome,
             self.switch.menu,
-            self.study.options.rng("distil"),
+            self.switch.options.rng("distil"),
         )
-        familiar, treatable = (
-            of(fit.sections.sample) for of in (self.switch.familiar, self.switch.treatable)
+        lessons = one_shot_lessons(
+            log, self.estimator.riesz, menu, self.switch.open(log.features), False, rng
         )
-        lessons = one_shot_lessons(log, Riesz(fit), menu, familiar, False, rng)
-        allocator = distil(log, fit, lessons, menu, np.ones_like(familiar), QUICK, rng)
-        scene = View.of(log, bool(fit.design.neighbours.kinds), None).scene(log.rows)
-        responses = allocator.responses(scene)
+        responses = distil(log, fit, lessons, menu, rng).responses(
+            log.features, fit.design.neighbours, log.frame
+        )
+        extras = (
+            logged_effects(log, fit, menu, responses)
+            if fit.design.units
+            else np.zeros((2, len(log.unit_ids), 2))
+        )
         responses.score(menu.levels(log.actions))
-        parts = [responses.own, responses.others]
-        if fit.design.units:
-            extras = logged_extras(log, fit, allocator, scene)
-            parts = [part + extra[log.unit] for part, extra in zip(parts, extras, strict=True)]
-        own, others = (unit_means(log, part[:, 1] - part[:, 0], 1.0 * treatable) for part in parts)
+        gains = (
+            np.diff(part[:, :2] + extra[log.unit, :2])[:, 0]
+            for part, extra in zip((responses.own, responses.others), extras, strict=True)
+        )
+        own, others = (
+            unit_means(log, gain, 1.0 * self.switch.treatable(fit.sections.sample)) for gain in gains
+        )
         return {unit: UnitEffect(own[unit], others[unit]) for unit in own}
-
-
-def _notes(reach: _Reach) -> tuple[str, ...]:
-    if reach.treatable_rows == reach.rows:
-        return ()
-    return (
-        f"The action could go either way on {reach.treatable_rows:,} of {reach.rows:,} rows. "
-        "Only those count as treatable; the rest keep their logged action.",
-    )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
+from knockon.nuisance.kernel import RandomFeatures
 from knockon.nuisance.prediction import Scorer, draws
 from knockon.policies import Decision
 
@@ -12,15 +13,9 @@ MATCHED = 0.25
 WAVES = 256
 
 
-def chance_of(decision: Decision, actions: np.ndarray) -> np.ndarray:
-    """The probability with which a policy over labels takes each of these actions."""
-    if decision.probabilities is None:
-        return np.asarray(decision.actions == actions, np.float64)
-    return decision.probabilities[np.arange(len(actions)), actions]
-
-
 def exact_ratio(own: np.ndarray, neighbours: Neighbours) -> np.ndarray:
-    """The product of each row's `own` ratio and its neighbours': right if draws are independent."""
+    """The product of each row's `own` ratio and its neighbours': right if draws are independent (Aronow and
+    Samii 2017)."""
     links = Neighbours(neighbours.members.sign(), neighbours.pool, neighbours.shared)
     factors = np.column_stack([own == 0, np.log(np.where(own > 0, own, 1))])
     zeros, logarithm = (factors + links.total(factors).sum(axis=1)).T
@@ -54,11 +49,7 @@ def kernel_ratio(scorer: Scorer, decision: Decision, rng: np.random.Generator) -
     design, space = scorer.section.design, scorer.section.log.space
     weight, logged = design.weight, _embedding(scorer, design.actions)
     scale = (logged.std(axis=0) + 1e-6) * np.sqrt(logged.shape[1])
-    frequency, phase = rng.normal(size=(len(scale), WAVES)) / scale[:, None], rng.uniform(0, 2 * np.pi, WAVES)
-
-    def waves(embedding: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(embedding)), np.cos(embedding @ frequency + phase)])
-
+    waves = RandomFeatures.draw(scale, WAVES, rng).with_constant
     wanted = sum(
         (weight * chance) @ waves(_embedding(scorer, space.encode(actions)))
         for actions, chance in draws(decision, len(weight), bool(design.neighbours.kinds), rng)

@@ -1,4 +1,8 @@
-"""Direct, importance-sampling and doubly robust scores for one-shot decisions."""
+"""Direct, importance-sampling and doubly robust scores for one-shot decisions.
+
+θ = mean m(Z^π) + α(Z)·(Y − m(Z)), with m out of fold (Robins, Rotnitzky and Zhao 1994; Chernozhukov et al.
+2018).
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockon.estimators.by_unit import UnitMeans, UnitSums
-from knockon.inference.influence import Scores
+from knockon.inference.influence import Influence, Source
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
 from knockon.nuisance.prediction import Scorer, Target
@@ -57,7 +61,7 @@ class OneShot:
         """
         return float(np.sqrt(self.logged.residual_squares * self.weights.sums.distance))
 
-    def doubly_robust(self, wary: bool = False) -> Scores:
+    def doubly_robust(self, wary: bool = False) -> Influence:
         """The correction counts in full if `wary`, or where it stands out from its noise; else less."""
         logged, sums, design = self.logged, self.weights.sums, self.fit.design
         size, noise = sums.correction.sum(), 0 if wary else sums.correction_squares
@@ -68,9 +72,12 @@ class OneShot:
         missed, suspected = self._missed()
         value, influence = value + float(np.sum(missed)), self.predicted + logged.residual + widened + missed
         influence -= logged.share * influence.sum()
-        return Scores(
-            value, influence, np.concatenate([self.weights.doubt, [suspected], self._unseen_events()])
-        )
+        errors = {
+            "shrinkage": self.weights.doubt,
+            "exposure": np.array([suspected]),
+            "events": self._unseen_events(),
+        }
+        return Influence(value, influence, {Source(name): each for name, each in errors.items() if len(each)})
 
     def _missed(self) -> tuple[np.ndarray | float, float]:
         """What weights that assume less would add. They are noisier, so the value takes it only once it is
@@ -94,16 +101,17 @@ class OneShot:
 
 
 def measure(
-    fit: OutcomeFit, targets: Targets, ratios: Ratios[Any] | None = None, mend: Mend[Any] | None = None
+    riesz: Riesz, targets: Targets, ratios: Ratios[Any] | None = None, mend: Mend[Any] | None = None
 ) -> tuple[dict[Any, OneShot], dict[Any, str]]:
     """The policies that the log can speak of, `logged` among them; and the unseen labels of the rest.
 
     One pass finds what the weights must match, and a second applies them.
     """
+    fit = riesz.fit
     sections, predicted = fit.sections, defaultdict(list)
     unseen: dict[Any, str] = {}
     wanted: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
-    by_unit: dict[Any, UnitMeans] = defaultdict(lambda: UnitMeans(sections.split.unit_ids))
+    by_unit: dict[Any, UnitMeans] = defaultdict(lambda: UnitMeans(sections.data.unit_ids))
     for aims in sections.map(partial(_aims, fit.regression, targets, ratios), "Scoring the policies"):
         for key, aim in aims.items():
             if isinstance(aim, str):
@@ -114,7 +122,7 @@ def measure(
             predicted[key].append(aim.predicted / sections.census.weight)
             by_unit[key].add(aim.by_unit)
     wanted = {key: sums for key, sums in wanted.items() if key not in unseen}
-    logged, weights = weigh(Riesz(fit), wanted, ratios, mend)
+    logged, weights = weigh(riesz, wanted, ratios, mend)
     measured = {
         key: OneShot(fit, logged, np.concatenate(predicted.pop(key)), weights[key], by_unit[key])
         for key in wanted

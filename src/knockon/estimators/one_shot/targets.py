@@ -9,7 +9,7 @@ from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.one_shot import ratios
 from knockon.estimators.one_shot.post_stratification import post_stratify
-from knockon.nuisance.behaviour import Behaviour
+from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import OutcomeModel
 from knockon.nuisance.prediction import Scorer, Target
@@ -26,16 +26,14 @@ class Targeted:
     policies: Mapping[str, Policy]
     behaviour: Behaviour
     options: Options
-    searched: dict[tuple[str, str], Decision] = field(default_factory=dict)
-    """Decisions that cost too much to make again in the second pass."""
+    kept: dict[tuple[str, str], Decision] = field(default_factory=dict)
+    """The decisions on a whole log, and those on parts that cost too much to make again."""
 
     def decision(self, name: str, section: Section) -> Decision:
-        key = name, section.name
-        if key in self.searched:
-            return self.searched[key]
-        decision = section.once((self, name), lambda: self.policies[name].decide(section.log.rows))
-        if decision.searched:
-            self.searched[key] = decision
+        if (decision := self.kept.get((name, section.name))) is None:
+            decision = self.policies[name].decide(section.log.rows)
+            if decision.searched or not section.name:
+                self.kept[name, section.name] = decision
         return decision
 
     def reactive(self, name: str, log: Log) -> bool:
@@ -87,15 +85,17 @@ class Targeted:
         return self.post_stratified(section, name, ratio) if self.extreme(name, section) else ratio
 
     def _own_ratio(self, decision: Decision, section: Section) -> np.ndarray:
-        propensity = section.once((self,), lambda: self._propensity(section))
-        return ratios.chance_of(decision, section.log.actions) / propensity
+        propensity = section.once(
+            ("propensity", self.vouched(section.log)), lambda: self._propensity(section)
+        )
+        return decision.chance_of(section.log.actions) / propensity
 
     def _propensity(self, section: Section) -> np.ndarray:
         """The chance of each row's own logged label: as logged, or else fitted and kept away from 0."""
         log = section.log
         if self.vouched(log):
             return np.asarray(log.propensity)
-        fitted = ratios.chance_of(self.behaviour.decide(section.design.features), log.actions)
+        fitted = self.behaviour.decide(section.design.features).chance_of(log.actions)
         return np.maximum(fitted, RAREST * self.behaviour.usual[log.actions])
 
     def _chosen_ratio(self, name: str, scorer: Scorer) -> np.ndarray:

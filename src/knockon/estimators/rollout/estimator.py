@@ -1,4 +1,9 @@
-"""Evaluation over time by the `model` method: fit one step, then roll the whole graph forward."""
+"""Evaluation over time by the `model` method: fit one step, then roll the whole graph forward.
+
+This is the parametric g-formula (Robins 1986), with the logged residuals as its noise. `paths` says which
+logged frames a
+rollout passes through, `replay` plays it, `model` plays a section's rollouts, and `returns` adds them up.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +12,9 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.dataset import Split
+from knockon.data.assignment import find_dependence
+from knockon.data.dataset import Dataset
+from knockon.data.history import HISTORIES
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
@@ -16,10 +23,10 @@ from knockon.estimators.rollout.model import Model, Policies
 from knockon.estimators.rollout.paths import LONGEST_RUN_UP, Paths, Span
 from knockon.estimators.rollout.replay import Replay
 from knockon.estimators.rollout.returns import Returns, Total
-from knockon.inference.dependence import FEWEST_BLOCKS, find_dependence
-from knockon.inference.influence import Scores
-from knockon.inference.overlap import Verdict, judge_actions, worst
-from knockon.nuisance.behaviour import Behaviour
+from knockon.inference.dependence import FEWEST_BLOCKS
+from knockon.inference.influence import Influence
+from knockon.inference.overlap import Verdict, worst
+from knockon.nuisance.behaviour import overlap
 from knockon.nuisance.design.sections import Sections
 from knockon.nuisance.dynamics.exogenous import find_exogenous
 from knockon.nuisance.dynamics.features import Schema, StepFeatures
@@ -32,34 +39,25 @@ from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results.estimates import LOGGED
 
-HISTORIES = (0, 3, 8, 20)
 LEAST_STRENGTH = 0.3
 """Rollouts have no weights to undo shrinkage, so no feature is shrunk all the way."""
 
 
-def find_by_rollouts(
-    log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Options
-) -> Findings:
-    return RolloutEstimator.of(log, horizon, options).find(policies)
-
-
 @dataclass(frozen=True, eq=False)
 class RolloutEstimator:
-    fit: OutcomeFit
+    outcome: OutcomeFit
     model: Model
-    options: Options
 
     @classmethod
-    def of(cls, log: Log, horizon: Horizon, options: Options) -> Self:
-        if not (log.successor >= 0).any():
+    def fit(cls, data: Dataset, horizon: Horizon, options: Options) -> Self:
+        if not (data.at_hand.successor >= 0).any():
             raise InputError("No unit has two steps in a row, so the log shows no dynamics. Use horizon=1.")
-        dependence = find_dependence(log, options.rng("blocks"))
-        split = Split.of(log)
-        sample, states = split.sample.log, moving_states(split.sample.log)
-        span = Span.of(sample, split.episodes, settling_time(sample, states))
+        dependence = find_dependence(data, options.rng("blocks"))
+        sample, states = data.sample(), moving_states(data.sample())
+        span = Span.of(sample, data.extent[2], settling_time(sample, states))
         paths = Paths.of(sample, horizon, span)
         by_step = (
-            split.episodes >= FEWEST_BLOCKS
+            data.extent[2] >= FEWEST_BLOCKS
             and not horizon.average
             and len(paths.weights) <= sample.step.max() + 1
         )
@@ -67,10 +65,10 @@ class RolloutEstimator:
         # Left to choose, the model remembers actions alone: past states mostly add noise to the long run.
         # Where actions persist, it starts with some, since carry-over would pass for a present effect.
         chosen, persistent = options.history is not None, actions_persist(sample)
-        tried = [options.history or 0] if chosen else HISTORIES[int(persistent) :]
+        tried = [options.history or 0] if chosen else [0, *HISTORIES][int(persistent) :]
         for history in tried:
             options.say(
-                f"Fitting the dynamics on {log.extent[0]:,} rows" + f", {history} steps back" * bool(history)
+                f"Fitting the dynamics on {len(data):,} rows" + f", {history} steps back" * bool(history)
             )
             schema = Schema(
                 states,
@@ -82,7 +80,7 @@ class RolloutEstimator:
                 sample.outcome_scale,
             )
             rng = options.rng("fit")
-            sections = Sections.of(split, dependence, schema.problem, options, rng)
+            sections = Sections.of(data, dependence, schema.task, options)
             if not sections.census.observed:
                 raise InputError(
                     f"A washout of {options.washout} steps leaves no outcome. Make it shorter than a window."
@@ -92,36 +90,38 @@ class RolloutEstimator:
             if history == tried[-1] or not dynamics.forgets(sections.sample_dependence):
                 break
         # A drift keeps to the logged path, so it needs the log's own luck. Lasting actions make a weak test.
-        behaviour, own_luck = Behaviour.of(fit), (paths.noise == paths.frames).all()
+        behaviour, own_luck = fit.behaviour, (paths.noise == paths.frames).all()
         testable = own_luck and not persistent and sample.withheld is None
         exogenous = find_exogenous(fit, states, behaviour, options) if testable else ()
         model = Model(
             schema, fit.regression, exogenous, behaviour, horizon, span, paths.weights, options.portable()
         )
-        return cls(fit, model, options)
+        return cls(fit, model)
 
     @property
     def log(self) -> Log:
         """The rows that are at hand: all of a small log, and a sample of a large one."""
-        return self.fit.sections.sample.log
+        return self.outcome.sections.sample.log
 
     @property
     def replay(self) -> Replay:
-        return self.model.replay(self.fit.sections.sample)
+        return self.model.replay(self.outcome.sections.sample)
 
-    def find(self, policies: Mapping[str, Policy]) -> Findings:
-        sections, model, average = self.fit.sections, self.model, self.model.horizon.average
+    def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
+        options.say("Rolling the policies forward")
+        sections, model, average = self.outcome.sections, self.model, self.model.horizon.average
         shared, totals = self._play({**policies, **({} if average else {LOGGED: None})})
         wanted = {
             name: (totals[name].columns * sections.census.weight, sections.unit_weights) for name in policies
         }
-        logged, weights = weigh(Riesz(self.fit), wanted)
+        logged, weights = weigh(Riesz(self.outcome), wanted)
         backtest = model.backtest(sections.sample)
         sound = self._soundness(backtest)
 
-        def scores(name: str) -> Scores:
-            doubt, refits = shared[name].errors_of_fit(self.fit.design.features)
-            return replace(totals[name].scores(), doubt=doubt, refits=refits)
+        def scores(name: str) -> Influence:
+            return replace(
+                totals[name].influence(), errors=shared[name].errors_of_fit(self.outcome.design.features)
+            )
 
         found = {}
         for name, policy in policies.items():
@@ -151,21 +151,20 @@ class RolloutEstimator:
 
     def _play(self, policies: Policies) -> tuple[dict[str, Returns], dict[str, Total]]:
         """The rollouts of the sample, which tell how the fits disagree; and the totals over the whole log."""
-        sections, model = self.fit.sections, self.model
-        self.options.say("Rolling the policies forward")
-        shared = model.returns(policies, sections.sample, rest=not sections.split.loaders)
-        totals = {name: Total(model.step_weights, sections.split.unit_ids) for name in policies}
+        sections, model = self.outcome.sections, self.model
+        shared = model.returns(policies, sections.sample, rest=not sections.data.is_large)
+        totals = {name: Total(model.step_weights, sections.data.unit_ids) for name in policies}
         parts = sections.map(partial(model.play_part, policies), "Rolling the policies forward")
-        for earned in parts if sections.split.loaders else [model.earned(shared, sections.sample)]:
+        for earned in parts if sections.data.is_large else [model.earned(shared, sections.sample)]:
             for name, each in earned.items():
                 totals[name].add(each)
         return shared, totals
 
-    def _logged_average(self) -> Scores:
-        total = Total(np.ones(1), self.fit.sections.split.unit_ids)
-        for earned in self.fit.sections.map(self.model.logged_average, "Averaging the log"):
+    def _logged_average(self) -> Influence:
+        total = Total(np.ones(1), self.outcome.sections.data.unit_ids)
+        for earned in self.outcome.sections.map(self.model.logged_average, "Averaging the log"):
             total.add(earned)
-        return total.scores()
+        return total.influence()
 
     def _notes(self) -> tuple[str, ...]:
         history, drifting = (
@@ -187,7 +186,7 @@ class RolloutEstimator:
         if self.model.horizon.average and self.model.span.settling > 2 * LONGEST_RUN_UP:
             return Verdict("weak", "A covariate moves so slowly that its long run may not have been reached.")
         if self.log.neighbours.kinds and self.replay.dynamics.hears_the_market(
-            self.fit.sections.sample_dependence
+            self.outcome.sections.sample_dependence
         ):
             return Verdict(
                 "weak", "Actions beyond a unit's neighbours matter too. Use a wider graph, or a group."
@@ -204,4 +203,4 @@ class RolloutEstimator:
 
     def _familiarity(self, returns: Returns) -> Verdict:
         features, actions = (np.concatenate(part) for part in zip(*returns.visited, strict=True))
-        return judge_actions(self.model.behaviour.overlap(features, actions), np.ones(len(actions)))
+        return overlap.judge(self.model.behaviour, features, actions, False)

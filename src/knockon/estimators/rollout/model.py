@@ -12,8 +12,8 @@ from knockon.estimators.by_unit import UnitSums
 from knockon.estimators.rollout.paths import Paths, Span
 from knockon.estimators.rollout.replay import Replay
 from knockon.estimators.rollout.returns import Earned, Returns
-from knockon.inference.dependence import FOLDS
-from knockon.nuisance.behaviour import Behaviour
+from knockon.inference.folds import FOLDS
+from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.dynamics.exogenous import Exogenous
 from knockon.nuisance.dynamics.features import Schema, StepFeatures

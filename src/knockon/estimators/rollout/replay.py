@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.data.codes import runs
 from knockon.data.rows import Rows
 from knockon.estimators.rollout.paths import Paths
-from knockon.nuisance.behaviour import Behaviour
+from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch, cut, split
 from knockon.nuisance.dynamics.states import Quantity
 from knockon.nuisance.dynamics.transition import Dynamics
@@ -111,9 +112,7 @@ class Replay:
 
     def stage(self, frames: np.ndarray) -> Stage:
         log, first = self.dynamics.layout.log, self._frame_bounds[frames]
-        sizes = self._frame_bounds[frames + 1] - first
-        rollout = np.repeat(np.arange(len(frames)), sizes)
-        rows = np.arange(len(rollout)) + (first - sizes.cumsum() + sizes)[rollout]
+        rows, rollout = runs(first, self._frame_bounds[frames + 1] - first)
         return Stage(rows, rollout, rollout * len(log.unit_ids) + log.unit[rows])
 
     def batches(self, stage: Stage) -> list[Batch]:

@@ -9,8 +9,8 @@ import numpy as np
 from knockon.estimators.by_unit import UnitMeans, UnitSums
 from knockon.estimators.rollout.paths import Paths
 from knockon.estimators.rollout.replay import Step
-from knockon.inference.dependence import FOLDS
-from knockon.inference.influence import Scores
+from knockon.inference.folds import FOLDS
+from knockon.inference.influence import Influence, Source, jackknife
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import FITS
 
@@ -70,8 +70,8 @@ class Returns:
         low, high = np.quantile(logged[:: len(logged) // KEPT_ROWS + 1], [TAIL, 1 - TAIL], axis=0)
         return float(((visited < low) | (visited > high)).mean(axis=0).max(initial=0))
 
-    def errors_of_fit(self, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The `doubt` and `refits` of `Scores`, from the shared rollouts. `logged` are the log's features."""
+    def errors_of_fit(self, logged: np.ndarray) -> dict[Source, np.ndarray]:
+        """Those of training and of the data, from the shared rollouts. `logged` are the log's features."""
         by_fit = self.steps[1:] @ self.step_weights
         refits = np.array([by_fit[0], *by_fit[FOLDS:]])
         # Networks share their errors in part, so five are counted as two.
@@ -79,7 +79,7 @@ class Returns:
         doubt = (training - training.mean()) / np.sqrt(2 * (FOLDS - 1))
         # Out in the tails all fits extrapolate alike, so their disagreement understates their error.
         widening = 1 + 2 * max(self.strayed(logged) - 2 * TAIL, 0)
-        return doubt * widening, refits * widening
+        return dict([(Source("training"), doubt * widening), jackknife("fit", refits * widening)])
 
     def earned(self, section: Section, step: np.ndarray) -> "Earned":
         """`step` groups the logged rows with the same expected outcome."""
@@ -137,10 +137,10 @@ class Total:
             sum(size * part.columns for size, part in zip(self._sizes, self._parts, strict=True))
         )
 
-    def scores(self) -> Scores:
+    def influence(self) -> Influence:
         """A row's influence is that within its section, plus its share of how that section differs."""
         influence = [
             size * part.influence + part.share * (shares * (part.steps - self.steps) @ self._step_weights)
             for size, shares, part in zip(self._sizes, self._shares, self._parts, strict=True)
         ]
-        return Scores(float(self.steps @ self._step_weights), np.concatenate(influence))
+        return Influence(float(self.steps @ self._step_weights), np.concatenate(influence))

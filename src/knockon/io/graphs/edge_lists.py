@@ -31,7 +31,7 @@ def read_edge_list(edges: Any, edge_type: str | None, edge_weight: str | None) -
         if len(free) < 2:
             raise InputError(f"{table.name} has fewer than two columns of ids. {_LAYOUT}")
         stems = [_ORDINAL.sub("", fold(table.header[at])).strip(" _-.") for at in free]
-        alike = [at for at, stem in zip(free[1:], stems[1:], strict=True) if stem == stems[1] != "column"]
+        alike = [at for at, stem in zip(free[1:], stems[1:], strict=True) if stem == stems[1] != stems[0]]
         ends = [free[0], *(alike if stems[1] and alike else free[1:2])]
         others = [at for at in free if at not in ends][:_MOST_OTHERS]
         wanted = sorted({*ends, *others[:2], kind, weight} - {-1})

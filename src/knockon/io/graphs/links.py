@@ -10,11 +10,12 @@ from knockon.data import limits
 from knockon.data.graph import Graph, Links
 from knockon.errors import InputError
 from knockon.io.tables.column import Column
+from knockon.io.tables.values import column_of
 
 
 def read_ids(units: Iterable[Any], source: str) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's position among the ids in natural order, and those ids."""
-    return Column.of(
+    return column_of(
         "unit", source, units if hasattr(units, "__array__") else np.fromiter(units, object)
     ).ids()
 

@@ -10,6 +10,7 @@ from knockon.data.matching import LEAST_SHARE, match_ids
 from knockon.data.spelling import fold
 from knockon.errors import InputError
 from knockon.io.tables.column import Column
+from knockon.io.tables.values import column_of
 
 _ROW_NUMBER = re.compile(r"(object_?id|o?fid|ogc_fid|gid|cartodb_id|index)(_\d+)?")
 """What map software calls its own count of the rows."""
@@ -26,7 +27,7 @@ def id_column(frame: Any, source: str, wanted: str | None, hint: IdHint | None) 
     """The one that is named; or else the only one that could be, unless all that could agree."""
     names = [str(name) for name in frame.columns if name != frame.geometry.name]
     if named := [name for name in names if fold(name) == fold(wanted or (hint.name if hint else ""))]:
-        return Column.of(named[0], source, frame[named[0]])
+        return column_of(named[0], source, frame[named[0]])
     joins = {} if wanted else {name: _join(frame[name], hint) for name in names}
     could = {name: join for name, join in joins.items() if join is not None}
     real = [name for name in could if not _ROW_NUMBER.fullmatch(fold(name))]
@@ -35,13 +36,13 @@ def id_column(frame: Any, source: str, wanted: str | None, hint: IdHint | None) 
         raise InputError(
             f"Which property of {source} holds the units' ids? Set `graph_id` to one of {choices}."
         )
-    return Column.of(real[0], source, frame[real[0]])
+    return column_of(real[0], source, frame[real[0]])
 
 
 def _join(values: Any, hint: IdHint | None) -> np.ndarray | None:
     """The unit that these values would give each shape; None if they cannot be the ids."""
     try:
-        column = Column.of("id", "the map", values)
+        column = column_of("id", "the map", values)
         codes, ids = column.ids()
     except InputError:
         return None

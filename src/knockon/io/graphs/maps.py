@@ -46,7 +46,7 @@ def read_map(
     shapely = extra("shapely", "geo")
     name = str(source) if isinstance(source, str | os.PathLike) else "the map"
     frame = with_index(_read_file(existing(source)) if isinstance(source, str | os.PathLike) else source)
-    if not hasattr(frame, "geometry") or not len(frame):
+    if not hasattr(frame, "geometry") or not hasattr(frame, "columns") or not len(frame):
         raise InputError(f"{name} holds no shapes. Give a file or a GeoDataFrame of polygons or points.")
     column = id_column(frame, name, graph_id, hint)
     codes, ids = column.ids()
@@ -117,6 +117,10 @@ def _read_file(path: Path) -> Any:
     # Naming the driver keeps GDAL from taking the file for another format, which may point to other files.
     driver = {".geojson": "GeoJSON:", ".json": "GeoJSON:"}.get(path.suffix.lower(), "")
     try:
+        if path.suffix.lower() == ".gpkg" and len(layers := geopandas.list_layers(path).dropna()) > 1:
+            raise ValueError(
+                f"it has the layers {examples(layers.name)}. Save one by itself, or pass it as a frame."
+            )
         if path.suffix.lower() not in _SUFFIXES and is_parquet(path):
             return geopandas.read_parquet(path)
         return geopandas.read_file(f"{driver}{path.resolve()}")

@@ -8,8 +8,8 @@ from knockon.data import limits
 from knockon.data.graph import Links
 from knockon.errors import InputError
 from knockon.io.graphs.links import plain_links, read_ids, with_attributes
-from knockon.io.tables.column import Column
 from knockon.io.tables.text_files import open_text
+from knockon.io.tables.values import column_of
 
 
 def read_gal(path: Path) -> Links:
@@ -43,7 +43,7 @@ def read_gwt(path: Path, weighted: bool) -> Links:
     receivers, senders, values = ([fields[at] for _, fields in lines] for at in range(3))
     links = _named_links(path, [], receivers, senders)
     if weighted:
-        return with_attributes(links, None, Column.of("weight", str(path), values))
+        return with_attributes(links, None, column_of("weight", str(path), values))
     note = (
         f"The numbers in {path.name} may be distances, and are ignored. "
         "If they are weights, set `edge_weight` to weight."

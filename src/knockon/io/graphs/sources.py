@@ -17,7 +17,7 @@ from knockon.io.graphs import maps, neighbour_files
 from knockon.io.graphs.edge_lists import read_edge_list
 from knockon.io.graphs.links import as_graph, distinct_ids, plain_links, with_attributes
 from knockon.io.graphs.points import link_points
-from knockon.io.tables.column import Column
+from knockon.io.tables.values import column_of
 
 
 def from_edges(edges: Any, directed: bool | None, edge_type: str | None, edge_weight: str | None) -> Graph:
@@ -44,7 +44,7 @@ def from_groups(units: Any, groups: Any) -> Graph:
     if groups is None and hasattr(units, "items"):
         units, groups = ([pair[at] for pair in units.items()] for at in (0, 1))
     codes, ids = distinct_ids(units, "the groups")
-    group, names = Column.of("group", "the groups", groups).ids(gaps=True)
+    group, names = column_of("group", "the groups", groups).ids(gaps=True)
     if len(group) != len(codes):
         raise InputError(f"There are {len(codes):,} units but {len(group):,} groups. Give one for each unit.")
     group = group[np.argsort(codes)]
@@ -71,7 +71,7 @@ def from_scipy(matrix: Any, units: Iterable[Any], directed: bool | None) -> Grap
         raise InputError(f"The matrix has shape {np.shape(matrix)}, but there are {len(ids):,} units.")
     entries = sparse.coo_array(matrix)
     links = plain_links(ids, codes[entries.row], codes[entries.col], "the matrix")
-    return as_graph(with_attributes(links, None, Column.of("weight", "the matrix", entries.data)), directed)
+    return as_graph(with_attributes(links, None, column_of("weight", "the matrix", entries.data)), directed)
 
 
 def from_libpysal(weights: Any) -> Graph:
@@ -86,7 +86,7 @@ def from_networkx(network: Any, edge_type: str | None, edge_weight: str | None) 
     code, edges = dict(zip(network.nodes, codes.tolist(), strict=True)), list(network.edges(data=True))
     sender, receiver = (np.array([code[edge[at]] for edge in edges], np.int32) for at in (0, 1))
     kind, weight = (
-        Column.of(name, source, [edge[2].get(name) for edge in edges]) if name else None
+        column_of(name, source, [edge[2].get(name) for edge in edges]) if name else None
         for name in (edge_type, edge_weight)
     )
     return as_graph(

@@ -10,7 +10,7 @@ from knockon.errors import InputError
 FALSE_ALARMS = 1e-3
 
 
-def require_no_omitted_zeros(log: Log) -> None:
+def on_absent_rows(log: Log) -> list[str]:
     """Asks, if absent rows could be zeros and either zeros never occur or absence goes with the action."""
     track = combine(log.episode, log.unit) if log.sequential else log.unit
     time = log.step if log.sequential else log.episode
@@ -22,20 +22,29 @@ def require_no_omitted_zeros(log: Log) -> None:
     # Leaving out this many zeros moves the mean by about absent·|mean|/n, beside a standard error of
     # spread/√n.
     if log.roles.unbalanced or 2 * absent * abs(outcome.mean()) <= outcome.std() * np.sqrt(len(log)):
-        return
-    least = outcome.min()
-    if 0 < least <= max(outcome.std(), float((outcome % 1 == 0).all())):
-        sign = f"{log.roles.outcome!r} is never 0, though it comes close"
+        return []
+    if _stops_short_of_zero(outcome, absent):
+        sign = f"{log.roles.outcome!r} is never 0, or hardly ever, though it comes close"
     elif _goes_with_action(log, track, time, first, last):
         sign = "their absence goes with the action"
     else:
-        return
+        return [f"{absent:,} rows are absent between those that the units have, and are not taken as zeros."]
     raise InputError(
         f"{log.source} lacks {absent:,} rows between those that its units have, and "
         f"{sign}. Were they left out "
         "because nothing happened? Then add them, each with its action and an outcome of 0. If they were "
         "just not recorded, set `unbalanced`."
     )
+
+
+def _stops_short_of_zero(outcome: np.ndarray, absent: int) -> bool:
+    """Whether many values lie within a spread of 0, or within a step of it as counts do, and hardly any reach
+    it."""
+    positive = outcome[outcome > 0]
+    if (len(outcome) - len(positive)) > min(len(outcome) / 100, absent / 10):
+        return False
+    low = np.quantile(positive, 0.05, method="lower")
+    return bool(low <= max(outcome.std(), 2 * (positive[positive > low].min(initial=np.inf) - low)))
 
 
 def _goes_with_action(

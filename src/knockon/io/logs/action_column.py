@@ -73,7 +73,9 @@ def fit_labels(
     )
     _require_variety(name, len(labels) > 1, labels[0])
     aliases = tuple(codes_of[str(label)] for label in labels if label in codes_of)
-    space = Labels(labels, (), None, aliases * (len(aliases) == len(labels))).refitted(codes.ravel())
+    space = Labels(labels, (), None, aliases * (len(aliases) == len(labels) and 0 in aliases)).refitted(
+        codes.ravel()
+    )
     if treated is None:
         numbers = [as_number(as_text(label)) for label in labels]
         numbers = numbers if set(numbers) == {0, 1} else list(space.aliases)

@@ -12,9 +12,9 @@ from knockon.data.log import Log
 from knockon.data.roles import Roles
 from knockon.data.spelling import fold
 from knockon.errors import InputError
-from knockon.io.graphs.placement import place
 from knockon.io.logs import action_column
 from knockon.io.logs.layout import Layout, content_rank, lay_out
+from knockon.io.logs.placement import place
 from knockon.io.logs.trajectories import follow, split_at_terminals
 from knockon.io.logs.vocabulary import Reading, Vocabulary
 from knockon.io.tables.column import Column

@@ -8,7 +8,7 @@ from knockon.data.encoder import MOST_LEVELS, Dated
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.errors import InputError
-from knockon.io.logs.absences import require_no_omitted_zeros
+from knockon.io.logs.absences import on_absent_rows
 from knockon.io.logs.action_column import gaps
 
 _ENOUGH_ROWS = 30
@@ -16,19 +16,19 @@ _ENOUGH_ROWS = 30
 _CLEAR_Z = 4
 
 
-def review(log: Log) -> Log:
+def review(log: Log, sampled: bool = False) -> Log:
     """Refuses a log that can answer nothing, and adds notes on the rest."""
     notes = [*log.notes, *_on_outcomes(log), *_on_covariates(log)]
-    require_no_omitted_zeros(log)
+    notes += on_absent_rows(log)
     if log.neighbours.kinds and not log.neighbours.linked:
         notes.append("No unit has a neighbour, so units are taken not to affect each other.")
         log = replace(log, neighbours=Neighbours.none(len(log)))
-    if log.store is not None:
-        exact, sampled = (
+    if sampled:
+        exact, caveat = (
             log.graph.notes if log.graph else (),
             f" (in a sample of {len(log.episode_ids):,} episodes).",
         )
-        notes = [note if note in exact else note[:-1] + sampled for note in notes]
+        notes = [note if note in exact else note[:-1] + caveat for note in notes]
     return replace(log, notes=tuple(notes))
 
 

@@ -11,8 +11,8 @@ from knockon.data.neighbours import Neighbours
 from knockon.data.roles import Roles
 from knockon.data.rows import Rows
 from knockon.errors import InputError
-from knockon.io.graphs.placement import GraphSource, place
 from knockon.io.logs.layout import lay_out
+from knockon.io.logs.placement import GraphSource, place
 from knockon.io.tables.column import Column
 from knockon.io.tables.sources import open_table
 from knockon.io.tables.table import Table

@@ -10,8 +10,8 @@ from knockon.data.actions import ActionSpace, Label
 from knockon.data.encoder import Encoder
 from knockon.data.roles import Roles
 from knockon.errors import InputError
-from knockon.io.graphs.placement import GraphSource
 from knockon.io.logs import action_column
+from knockon.io.logs.placement import GraphSource
 from knockon.io.tables.column import Column
 from knockon.io.times.calendar import Calendar
 from knockon.io.times.timeline import read_episodes, read_timeline, with_date_order
@@ -31,9 +31,13 @@ class Reading:
     """Of a whole log, for its parts."""
 
     def settled(self, table: Mapping[str, Column]) -> Self:
-        """With what the columns show of their dates and their value labels."""
+        """With what the columns show of their dates, their zone and their value labels."""
         labels = {name: column.codes for name, column in table.items() if column.codes}
-        return replace(self, roles=replace(with_date_order(self.roles, table), value_labels=labels))
+        zone = self.roles.time_zone or table.get(self.roles.time or "", table[self.roles.outcome]).zone
+        zone = None if not zone or zone[0] in "+-" else zone
+        return replace(
+            self, roles=replace(with_date_order(self.roles, table), value_labels=labels, time_zone=zone)
+        )
 
     def __post_init__(self) -> None:
         self.roles.check()

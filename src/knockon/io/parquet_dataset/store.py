@@ -11,7 +11,7 @@ import numpy as np
 
 from knockon.data import limits
 from knockon.data.codes import examples
-from knockon.data.dataset import Catalogue, Part
+from knockon.data.dataset import Catalogue, Dataset, Part
 from knockon.data.log import MANY_EPISODES, Log
 from knockon.data.matching import match_ids
 from knockon.errors import InputError
@@ -28,7 +28,7 @@ PARTS_IN_MEMORY = 16
 """A log of no more than this many parts' worth of rows is read whole."""
 
 
-def stored_log(path: Path, reading: Reading) -> Log | None:
+def stored_log(path: Path, reading: Reading) -> Log | Dataset | None:
     """A sample of the episodes, tied to the rest. None if the log is small, or cannot be split by episode."""
     if not (reading.roles.episode or reading.roles.episode_length):
         return None
@@ -39,14 +39,17 @@ def stored_log(path: Path, reading: Reading) -> Log | None:
         found = survey(db, parquet, reading, rows) if rows > PARTS_IN_MEMORY * reading.part_rows else None
     if found is None or len(found.catalogue.ids) < MANY_EPISODES:
         return None
-    store = Store.of(parquet, found)
+    store = ParquetStore.of(parquet, found)
     if condition := reading.roles.score_where:
         test = Expression(condition, [*parquet.fields, *parquet.partitions], roles=found.reading.roles)
         test.require_known({}, store.distinct)
-    log = store.log()
+    data = store.dataset()
+    log = data.at_hand
     useful = np.bincount(log.episode, log.known) > 0
     enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= MANY_EPISODES
-    return review(log) if enough and not _assigned_by_unit(log) else None
+    if not enough or _assigned_by_unit(log):
+        return None
+    return Dataset(review(log, sampled=True), store) if data.store else review(log)
 
 
 def _assigned_by_unit(sample: Log) -> bool:
@@ -57,7 +60,7 @@ def _assigned_by_unit(sample: Log) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _Reader:
+class _PartReader:
     parquet: Parquet
     sorted_copy: Path | None
     """On the machine that made it, this is read in place of a file whose episodes are scattered."""
@@ -96,14 +99,14 @@ class _Reader:
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class ParquetStore:
     catalogue: Catalogue
     keys: np.ndarray
     """As text, the values of the column that tells episodes apart, in order of episode."""
     key_bounds: np.ndarray
     """Episodes × 2: where each one's keys start and stop."""
     units: int
-    reader: _Reader
+    reader: _PartReader
     scratch: Scratch | None
     """Holds the sorted copy for as long as the log is in use."""
 
@@ -114,7 +117,7 @@ class Store:
             found.key_episode[order], np.arange(len(found.catalogue.ids))[:, None] + [0, 1]
         )
         copy = found.scratch.file if found.scratch else None
-        reader = _Reader(parquet, copy, found.reading, found.vocabulary, found.unit_ids)
+        reader = _PartReader(parquet, copy, found.reading, found.vocabulary, found.unit_ids)
         return cls(found.catalogue, found.keys[order], bounds, found.units, reader, found.scratch)
 
     @property
@@ -145,15 +148,15 @@ class Store:
             self.catalogue.rows[episodes].sum(),
         )
 
-    def select(self, episodes: np.ndarray) -> Self:
-        return replace(self, catalogue=self.catalogue.select(episodes), key_bounds=self.key_bounds[episodes])
-
-    def of_first_steps(self) -> Self:
-        return replace(self, reader=replace(self.reader, first_steps=True))
-
-    def log(self) -> Log:
-        """A sample of the episodes; all of them, and no store, if that is what the sample comes to."""
-        sample = self.catalogue.sample(self.reader.reading.part_rows)
-        log = self.loader(sample)().log
-        store = self if len(sample) < len(self.catalogue.ids) else None
-        return replace(log, store=store, source=f"{self.reader.parquet.path} (Parquet, read by episode)")
+    def dataset(self, episodes: np.ndarray | None = None, first_steps: bool = False) -> Dataset:
+        """With a sample of the episodes at hand. If that comes to all of them, nothing is left on disk."""
+        store = replace(self, reader=replace(self.reader, first_steps=True)) if first_steps else self
+        if episodes is not None:
+            store = replace(
+                store, catalogue=self.catalogue.select(episodes), key_bounds=self.key_bounds[episodes]
+            )
+        sample = store.catalogue.sample(self.reader.reading.part_rows)
+        log = replace(
+            store.loader(sample)().log, source=f"{self.reader.parquet.path} (Parquet, read by episode)"
+        )
+        return Dataset(log, store if len(sample) < len(store.catalogue.ids) else None)

@@ -1,5 +1,6 @@
 """Typed columns. Those of pandas, polars, Arrow and Parquet all come this way, and so are read alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.data.codes import LONGEST_EXACT
+from knockon.data.spelling import as_number, tidy
 from knockon.errors import InputError
 from knockon.io.tables.column import Column, spelled
 
@@ -21,7 +23,10 @@ def from_frame(name: str, source: str, data: Any) -> Column:
         if values.dtype.kind == "O":  # text, periods, intervals or a mixture
             codes, levels = data.factorize(use_na_sentinel=False)
             column = Column.coded(name, source, codes, list(map(spelled, levels)))
-            return replace(column, categorical=categorical)
+            return ordered(
+                replace(column, categorical=categorical),
+                values.tolist() if categorical and data.cat.ordered else (),
+            )
     try:
         chunked = hasattr(data, "__arrow_c_stream__") and not hasattr(data, "iloc")
         return from_arrow(name, source, pa.chunked_array(data) if chunked else pa.array(data))
@@ -31,10 +36,15 @@ def from_frame(name: str, source: str, data: Any) -> Column:
 
 def from_arrow(name: str, source: str, array: Any) -> Column:
     kind = array.type
+    if "uuid" in str(kind):
+        return Column.coded(name, source, np.arange(len(array)), list(map(spelled, array.to_pylist())))
+    if isinstance(kind, pa.BaseExtensionType):
+        return from_arrow(name, source, _whole(array).storage)
     if pa.types.is_dictionary(kind):
         if _is_text(kind.value_type):
-            array = array.cast(pa.dictionary(pa.int32(), pa.large_string()))
-        return replace(from_arrow(name, source, array.cast(array.type.value_type)), categorical=True)
+            array = array.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
+        column = replace(from_arrow(name, source, array.cast(array.type.value_type)), categorical=True)
+        return ordered(column, _whole(array).dictionary.to_pylist() if kind.ordered else ())
     if pa.types.is_nested(kind):
         raise InputError(f"Column {name!r} of {source} holds nested values. Give each its own column.")
     if pa.types.is_decimal(kind):  # through text, which rounds as a person's numbers do
@@ -55,9 +65,21 @@ def from_arrow(name: str, source: str, array: Any) -> Column:
     return as_levels(name, source, array)
 
 
+def ordered(column: Column, levels: Sequence[Any]) -> Column:
+    """Ordered words get codes from 1, so that a rule compares them in their order and not by the alphabet."""
+    codes = {tidy(spelled(level)): at + 1.0 for at, level in enumerate(levels) if level is not None}
+    return replace(column, codes=codes) if any(as_number(level) is None for level in codes) else column
+
+
 def as_levels(name: str, source: str, array: Any) -> Column:
     """As text, with no Python string for each row."""
-    codes, levels = _encoded(array.cast(pa.large_string()) if _is_text(array.type) else array)
+    codes, levels = _encoded(
+        array.cast(pa.large_string())
+        if _is_text(array.type)
+        else array.cast(pa.large_binary())
+        if "binary" in str(array.type)
+        else array
+    )
     return Column.coded(name, source, codes, list(map(spelled, levels.to_pylist())))
 
 
@@ -68,7 +90,7 @@ def with_gaps(array: Any) -> np.ndarray:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return "string" in str(kind) or str(kind) in ("binary", "large_binary", "binary_view", "null")
+    return "string" in str(kind) or pa.types.is_null(kind)
 
 
 def _whole(array: Any) -> pa.Array:
@@ -106,4 +128,4 @@ def _with_offsets(name: str, source: str, array: Any) -> Column:
         f"{moment}{'-' if offset < 0 else '+'}{abs(offset) // 60:02}:{abs(offset) % 60:02}" if moment else ""
         for moment, offset in zip(local.tolist(), minutes.tolist(), strict=True)
     ]
-    return Column(name, source, codes, texts)
+    return Column(name, source, codes, texts, zone=array.type.tz)

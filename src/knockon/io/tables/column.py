@@ -1,7 +1,6 @@
 """One column of a user's table, read as numbers, text or ids."""
 
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -32,43 +31,10 @@ class Column:
     categorical: bool = False
     codes: Mapping[str, float] | None = None
     """Where the levels are a statistics package's value labels: the number behind each."""
+    zone: str | None = None
+    """Of timestamps that came with one."""
     remark: str = ""
     """A note on how the values were read."""
-
-    @classmethod
-    def of(cls, name: str, source: str, data: Any) -> "Column":
-        """From a list, an array or a column of a frame."""
-        if type(data).__module__.startswith("pandas") and not hasattr(data, "iloc"):  # an index or an array
-            data = sys.modules["pandas"].Series(data)
-        plain = isinstance(getattr(data, "dtype", None), np.dtype)
-        if not plain and (
-            any(hasattr(data, mark) for mark in ("__arrow_c_stream__", "__arrow_c_array__", "iloc"))
-        ):
-            from knockon.io.tables.arrow import from_frame
-
-            return from_frame(name, source, data)
-        try:
-            values = np.asarray(data)
-            if values.ndim != 1:
-                raise TypeError
-            if np.ma.is_masked(data):
-                values = np.array(data.tolist(), object)
-            elif (
-                isinstance(data, list | tuple)
-                and values.dtype == float
-                and (abs(values) > LONGEST_EXACT).any()
-            ):
-                values = np.array(data, object)  # long ids, with NaN for their gaps
-            if values.dtype.kind == "m":
-                return cls(name, source, values / np.timedelta64(1, "s"))
-            if values.dtype.kind in "biufM":
-                return cls(name, source, values)
-            codes, levels = factorise(values.astype(str) if values.dtype.kind == "S" else values)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"Column {name!r} of {source} must hold one number or text for each row."
-            ) from None
-        return cls.coded(name, source, codes, list(map(spelled, levels)))
 
     @classmethod
     def coded(cls, name: str, source: str, codes: np.ndarray, texts: Sequence[str]) -> Self:
@@ -233,6 +199,9 @@ class Column:
 
 def spelled(value: Any) -> str:
     """A Python value as a cell's text. A duration is its seconds."""
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+        return text if text.isprintable() and "\ufffd" not in text else value.hex()
     if isinstance(value, timedelta):
         return as_text(value.total_seconds())
     if isinstance(value, tuple) and getattr(value, "months", None) == 0:  # an interval of Arrow's

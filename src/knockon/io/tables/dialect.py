@@ -64,6 +64,7 @@ def find_dialect(db: duckdb.DuckDBPyConnection, plain: Path, name: str, expected
 
 def _sniff(db: duckdb.DuckDBPyConnection, sample: Path, head: str, wanted: set[str]) -> str:
     """DuckDB's choice, from lines below any title. It does not try spaces."""
+    head = re.sub(r'"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), head)
     lines = [line for line in head.split("\n")[:_SAMPLE_ROWS] if re.search(r"\w", line)]
     named = [len(wanted.intersection(map(fold, re.split(r'[\t;|,"]', line)))) for line in lines[:_TITLE_ROWS]]
     first = named.index(max(named)) if any(named) else len(lines) // 2
@@ -74,7 +75,9 @@ def _sniff(db: duckdb.DuckDBPyConnection, sample: Path, head: str, wanted: set[s
     )
     found = db.sql(f"SELECT Delimiter, len(Columns) FROM sniff_csv({literal(str(sample))}, {options})")
     separator, columns = found.fetchall()[0]
-    return separator if columns > 1 or any(named) else " "
+    if not wanted and separator == ",":  # with no header to go by, commas may lie within the ids
+        separator = next((mark for mark in "\t;|" if all(mark in line for line in lines[first:])), separator)
+    return separator if columns > 1 or fold("".join(lines[first : first + 1]).strip('"')) in wanted else " "
 
 
 def _first_full_row(rows: Sample) -> int:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from knockon.data import limits
 from knockon.errors import InputError
-from knockon.io.tables.arrow import from_arrow, from_frame
+from knockon.io.tables.arrow import from_arrow, from_frame, ordered
 from knockon.io.tables.column import Column
 from knockon.io.tables.parts import list_parts
 from knockon.io.tables.table import Table
@@ -41,7 +41,10 @@ class Parquet:
             owners |= dict.fromkeys([*schema, *parts[part]], part)
             fields |= {name: field for name, field in schema.items() if field.type != pa.null()}
         for part, schema in schemas.items():
-            for name in owners.keys() - schema.keys() - parts[part].keys():
+            lacking = owners.keys() - schema.keys() - parts[part].keys()
+            for name in (
+                lacking if 2 * len(lacking) >= len(owners) else ()
+            ):  # a few were added later, and are gaps
                 faults[name] = f"{owners[name]} has the column {name!r}, but {part} lacks it"
             for name, field in schema.items():
                 if field.type != pa.null() and _meaning(field.type) != _meaning(fields[name].type):
@@ -123,7 +126,12 @@ class Parquet:
             array = array.cast(pa.timestamp(array.type.unit, kind.tz))
         elif pa.types.is_duration(kind) and pa.types.is_integer(array.type):
             array = array.cast(kind)
-        return replace(from_arrow(name, source, array), categorical=categorical)
+        column = replace(from_arrow(name, source, array), categorical=categorical)
+        if categorical and field.type.ordered and column.levels is not None:
+            with pq.ParquetFile(pa.OSFile(str(next(iter(self.parts))))) as file:
+                saved = file.read_row_group(0, [name])[name].combine_chunks()
+            return ordered(column, saved.dictionary.to_pylist() if pa.types.is_dictionary(saved.type) else ())
+        return column
 
 
 @contextmanager
@@ -171,7 +179,7 @@ def _meaning(kind: pa.DataType) -> str:
     """What parts must share. One may hold whole numbers where another has gaps, and so decimals."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if pa.types.is_timestamp(kind):
-        return kind.tz or ""
+        return (kind.tz or "").replace("Etc/UTC", "UTC").replace("+00:00", "UTC")
     return str(kind) if pa.types.is_duration(kind) or pa.types.is_float32(kind) else ""
 
 

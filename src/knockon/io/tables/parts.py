@@ -29,7 +29,7 @@ def is_parquet(path: Path) -> bool:
 
 
 def list_parts(path: Path) -> dict[Path, dict[str, str | None]]:
-    """Each part, with the `key=value` folders between it and `path`."""
+    """Each part, with the `key=value` folders from `path` down to it."""
     if not path.is_dir():
         return {path: {}}
     inner = path.resolve()
@@ -39,7 +39,7 @@ def list_parts(path: Path) -> dict[Path, dict[str, str | None]]:
     for root, folders, names in os.walk(path, followlinks=True):
         _refuse_managed(folder := Path(root))
         folders[:] = sorted(name for name in folders if name[0] != "." and (name[0] != "_" or "=" in name))
-        pairs = (name.split("=", 1) for name in folder.relative_to(path).parts if "=" in name)
+        pairs = (name.split("=", 1) for name in (path.name, *folder.relative_to(path).parts) if "=" in name)
         keys = {unquote(key): None if value in _NULL else unquote(value) for key, value in pairs}
         files = (folder / name for name in sorted(names) if name[0] not in "._")
         parts |= {file: keys for file in files if is_parquet(file)}

@@ -14,6 +14,7 @@ from knockon.io.tables import statistical
 from knockon.io.tables.column import Column
 from knockon.io.tables.parts import is_parquet
 from knockon.io.tables.table import Table
+from knockon.io.tables.values import column_of
 
 
 @contextmanager
@@ -43,8 +44,13 @@ def open_table(source: Any, expected: Sequence[str] = (), decimal: str | None = 
 
 def with_index(frame: Any) -> Any:
     """A pandas frame's named index is a column, as it is once the frame is saved."""
+    if not hasattr(frame, "columns"):
+        return frame
     named = [name for name in getattr(getattr(frame, "index", None), "names", ()) if name is not None]
-    return frame.reset_index(new) if (new := [name for name in named if name not in frame.columns]) else frame
+    if not (new := [name for name in named if name not in frame.columns]):
+        return frame
+    # An edge list goes by its first two columns, so the index comes first only if it must be one of them.
+    return frame.reset_index(new)[[*frame.columns, *new] if frame.shape[1] > 1 else [*new, *frame.columns]]
 
 
 def _in_memory(frame: Any, decimal: str) -> Table:
@@ -63,7 +69,7 @@ def _in_memory(frame: Any, decimal: str) -> Table:
 
     def fetch(wanted: list[int], text: set[int]) -> list[Column]:
         return [
-            replace(Column.of(str(keys[at]), "the table", frame[keys[at]]), decimal=decimal) for at in wanted
+            replace(column_of(str(keys[at]), "the table", frame[keys[at]]), decimal=decimal) for at in wanted
         ]
 
     return Table("the table", f"a {type(frame).__name__} in memory", [str(key) for key in keys], fetch)

@@ -23,6 +23,9 @@ from knockon.io.tables.table import the_one_with
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += ["cp1252", "cp1250", "cp1251", "cp1254", "cp932", "gb18030", "big5hkscs", "cp949", "mac-roman"]
+"""Among more, a lone € or £ passes for Hebrew or Thai."""
 _CHUNK = 2**20
 
 
@@ -50,7 +53,7 @@ def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
         _require_modest(path, sum(map(len, chunks)))
         data = b"".join(chunks)
         limits.require(data.count(b"\n"), limits.ROWS, f"lines in {path}", "Use fewer episodes.")
-        encoding = chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+        encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
         yield io.TextIOWrapper(io.BytesIO(data), encoding or "binary")
     except (UnicodeError, LookupError):
         raise InputError(f"{path} is not text in one encoding. Give CSV in UTF-8, Parquet or xlsx.") from None

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from knockon.data.dates import DAY, Moments
+from knockon.data.dates import DAY, Instants
 
 HOUR = DAY // 24
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # from 1970-01-01
@@ -53,7 +53,7 @@ class Calendar(NamedTuple):
     reading: Count
 
     @classmethod
-    def of_moments(cls, moments: Moments, length: int | None) -> Self:
+    def of_moments(cls, moments: Instants, length: int | None) -> Self:
         """With the `length` of a step, the ticks count steps."""
         times, first = np.unique(moments.instant, return_index=True)
         return cls(times, _best(_of_moments(moments.local[first], times, length)))
@@ -118,8 +118,11 @@ def _open_times(local: np.ndarray, dated: bool) -> Count:
 
 
 def _of_numbers(times: np.ndarray) -> Iterator[Count]:
-    if times[0] >= 1900 and times[-1] < 2100 and (times % 1).any():  # 2023.12 is a year and a month
-        times = np.round(100 * times, 6)
+    if (
+        times[0] >= 1900 and times[-1] < 2100 and (times % 1).any()
+    ):  # 2023.4 is a quarter, and 2023.12 a month
+        quarters = np.isin(np.round(10 * (times % 1), 6), (1, 2, 3, 4)).all()
+        times = np.round((10 if quarters else 100) * times, 6)
     if (times % 1).any() or times[0] < 0 or times[-1] > 2**53:
         return
     whole = times.astype(np.int64)
@@ -149,4 +152,4 @@ def _unpacked(whole: np.ndarray, layout: str) -> np.ndarray | None:
             return None
         if moments[-1].strftime(layout) != text or not 1900 <= moments[-1].year < 2100:
             return None
-    return Moments.of(moments).local
+    return Instants.of(moments).local

@@ -8,7 +8,7 @@ import numpy as np
 
 from knockon.data import dates
 from knockon.data.codes import combine, renumber
-from knockon.data.dates import DAY, Moments, iso_text, parse_length
+from knockon.data.dates import DAY, Instants, iso_text, parse_length
 from knockon.data.roles import Roles
 from knockon.errors import InputError
 from knockon.io.tables.column import Column
@@ -73,7 +73,7 @@ def with_date_order(roles: Roles, table: Mapping[str, Column]) -> Roles:
     return roles if roles.date_order or len(shown) != 1 else replace(roles, date_order=shown.pop())
 
 
-def _read_moments(column: Column, roles: Roles) -> tuple[np.ndarray, Moments] | None:
+def _read_moments(column: Column, roles: Roles) -> tuple[np.ndarray, Instants] | None:
     """Each row's position among the distinct moments, and those.
 
     None unless the column holds dates or times.
@@ -82,16 +82,21 @@ def _read_moments(column: Column, roles: Roles) -> tuple[np.ndarray, Moments] | 
         column.refuse(np.isnat(column.values), "every row needs a date or time.")
         codes, local = renumber(column.values.astype("datetime64[us]").view(np.int64))
         if roles.time_zone:
-            return codes, Moments.of(local.astype("datetime64[us]").tolist(), roles.time_zone)
-        return codes, Moments(local, local)
+            return codes, Instants.of(local.astype("datetime64[us]").tolist(), roles.time_zone)
+        return codes, Instants(local, local)
     if column.levels is None or not dates.holds_dates(column.levels):
         return None
     parsed = dates.parse_moments(
         column.levels, roles.date_order, lambda bad, problem: column.refuse(bad[column.values], problem)
     )
-    moments = Moments.of(parsed, roles.time_zone)
-    days = np.unique(moments.local // DAY)
-    if not any(map(dates.has_year, column.levels)) and np.diff(days).max(initial=0) > 365 - np.ptp(days) > 0:
+    moments = Instants.of(parsed, roles.time_zone)
+    if not (moments.local % DAY).any():  # a day is the same day in every zone
+        moments = Instants(moments.local, moments.local)
+    days, dated = (
+        np.unique(moments.local // DAY),
+        roles.date_order == "month-year" or any(map(dates.has_year, column.levels)),
+    )
+    if not dated and np.diff(days).max(initial=0) > 365 - np.ptp(days) > 0:
         problem = "the dates have no year, and seem to run past a New Year. Write it as 2024-01-31."
         column.refuse(np.ones(len(column), bool), problem)
     return column.values, moments
@@ -122,7 +127,7 @@ def _counter(column: Column) -> np.ndarray:
 
 
 def _from_moments(
-    line: Timeline, codes: np.ndarray, moments: Moments, roles: Roles, calendar: Calendar | None
+    line: Timeline, codes: np.ndarray, moments: Instants, roles: Roles, calendar: Calendar | None
 ) -> Timeline:
     local, instant, zoned = moments
     length = parse_length(roles.step_length, "step_length") if roles.step_length else None
@@ -134,9 +139,9 @@ def _from_moments(
             local - (local - _MONDAY) % parse_length(roles.episode_length, "episode_length")
         )
         line = replace(line, episode=rank[codes], episode_ids=_text(starts))
-    calendar = calendar or Calendar.of_moments(Moments(local, instant), length)
+    calendar = calendar or Calendar.of_moments(Instants(local, instant), length)
     offset, ticks = local - instant, calendar.ticks(instant)
-    zone = "local time" if offset.any() or roles.time_zone else "UTC; `time_zone` makes it local"
+    zone = "local time" if offset.any() else "UTC; `time_zone` makes it local"
     line = replace(
         line,
         time=_text(local)[codes],

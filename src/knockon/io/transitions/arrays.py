@@ -12,6 +12,7 @@ from knockon.errors import InputError
 from knockon.io.logs.action_column import FEW
 from knockon.io.logs.layout import scrambled_rank
 from knockon.io.tables.column import Column
+from knockon.io.tables.values import column_of
 from knockon.io.transitions.order import Transitions, by_environment, without_resets
 from knockon.io.transitions.spaces import Columns, spread, spread_actions
 
@@ -70,7 +71,7 @@ def as_log(moves: Transitions, start_states: Columns | None, notes: list[str], *
 
 def _vector(name: str, values: Any) -> Column:
     array = np.asarray(values)
-    return Column.of(name, "the transitions", array[:, 0] if array.shape[1:] == (1,) else array)
+    return column_of(name, "the transitions", array[:, 0] if array.shape[1:] == (1,) else array)
 
 
 def _end_to_end(values: Any, role: str, shape: tuple[int, ...]) -> Any:
@@ -78,6 +79,11 @@ def _end_to_end(values: Any, role: str, shape: tuple[int, ...]) -> Any:
         return {key: _end_to_end(part, role, shape) for key, part in values.items()}
     if isinstance(values, list) and isinstance(values[0], Mapping):
         return {key: _end_to_end([each[key] for each in values], role, shape) for key in values[0]}
+    if isinstance(values, list) and isinstance(values[0], tuple):
+        return {
+            f"{role.removeprefix('next_')}_{at}": _end_to_end(list(part), role, shape)
+            for at, part in enumerate(zip(*values, strict=True))
+        }
     if np.shape(values)[:2] != shape:
         raise InputError(
             f"`reward` has the shape {shape}, of steps × environments, so `{role}` must begin with it too."

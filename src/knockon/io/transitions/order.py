@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.codes import factorise
+from knockon.data.codes import factorise, hashed
 from knockon.errors import InputError
-from knockon.io.transitions.spaces import Columns
+from knockon.io.transitions.spaces import RESERVED, Columns
 
-_RESERVED = ("episode", "step", "reward", "terminal", "propensity", "action")
 _MOST_ENVIRONMENTS = 4096
 _NEARLY_ALL = 0.9
 
@@ -34,7 +33,7 @@ class Transitions:
                 "There must be at least one transition, and `state` and "
                 "`next_state` must have the same parts."
             )
-        if clash := [name for name in self.state if name in (*_RESERVED, *self.action)]:
+        if clash := [name for name in self.state if name in (*RESERVED, *self.action)]:
             raise InputError(f"A part of the state may not be called {clash[0]!r}. Rename it with `names`.")
         for role, held in vars(self).items():
             for values in held.values() if isinstance(held, dict) else [held]:
@@ -54,19 +53,9 @@ class Transitions:
     @cached_property
     def keys(self) -> np.ndarray:
         """2 × transitions: a hash of each state, and of each next state."""
-        keys = np.zeros(2 * len(self.reward), np.uint64)
-        for name, values in self.state.items():
-            both = np.concatenate([values, self.next_state[name]])
-            numbers = (
-                both.astype(np.float64)
-                if both.dtype.kind in "biuf"
-                else factorise(both)[0].astype(np.float64)
-            )
-            keys = (keys ^ (np.nan_to_num(numbers, nan=-1e308) + 0.0).view(np.uint64)) * np.uint64(
-                0x9E3779B97F4A7C15
-            )
-            keys ^= keys >> np.uint64(29)
-        return keys.reshape(2, -1)
+        both = (np.concatenate([values, self.next_state[name]]) for name, values in self.state.items())
+        numbers = (each if each.dtype.kind in "biuf" else factorise(each)[0] for each in both)
+        return hashed(numbers, 2 * len(self.reward)).reshape(2, -1)
 
     def continues(self, stride: int = 1) -> np.ndarray:
         """Whether each leads into the one `stride` later.
@@ -105,10 +94,14 @@ def without_resets(moves: Transitions, autoreset: bool | None) -> tuple[Transiti
     """After an episode ends, a vector environment spends a step on resetting: from the last state, for
     nothing."""
     reset = np.zeros(len(moves.reward), bool) if autoreset is False else _possible_resets(moves)
+    if autoreset and not reset.any():
+        raise InputError(
+            "autoreset=True, but no step resets after an episode's end. Pass the truncations as `cutoff`."
+        )
     if not reset.any():
         return moves, []
     (now, then), often_nothing = moves.keys, np.mean(moves.reward[~reset] == 0) > 1 - _NEARLY_ALL
-    if autoreset is None and not reset[0] and now[0] in now[reset] and moves.continues().any():
+    if autoreset is None and often_nothing and now[0] in now[reset] and moves.continues().any():
         return moves, []  # they leave from where the first episode began, so they are first steps
     if autoreset is None and often_nothing and now[0] not in then[reset]:
         raise InputError(

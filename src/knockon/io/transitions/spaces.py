@@ -10,13 +10,17 @@ from knockon.data.codes import widened
 from knockon.errors import InputError
 
 Columns = dict[str, np.ndarray]
+RESERVED = ("episode", "step", "reward", "terminal", "propensity", "action")
+"""The table of transitions has these columns. A part of the state that is so called becomes state_step."""
 
 
 def spread(values: Any, stem: str = "state", names: Sequence[str] | None = None) -> Columns:
     """A column for each entry of an array: state_0, state_1, … A dict's parts go by their keys, as
     goal_pos_0."""
     found = _spread(values, stem, top=True)
-    columns = dict(found)
+    columns = {
+        f"{stem}_{name}" if name in RESERVED and stem == "state" else name: values for name, values in found
+    }
     if len(columns) < len(found):
         raise InputError(f"Two parts of the {stem} would have the same name. Rename one of its keys.")
     limits.require(len(columns), limits.COVARIATES, f"numbers in each {stem}", "Summarise it with fewer.")
@@ -31,8 +35,16 @@ def spread_actions(actions: Any) -> Columns:
 
 
 def spread_one(observation: Any) -> dict[str, Any]:
-    """One observation, as an environment gives it."""
+    """One observation, as an environment gives it. A dict of single values is left as it is."""
+    if isinstance(observation, Mapping) and all(map(is_single, observation.values())):
+        return {f"state_{key}": value for key, value in observation.items() if key in RESERVED} | dict(
+            observation
+        )
     return {name: values[0] for name, values in spread([observation]).items()}
+
+
+def is_single(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
 def _spread(values: Any, stem: str, top: bool = False) -> list[tuple[str, np.ndarray]]:

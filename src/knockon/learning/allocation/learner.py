@@ -6,23 +6,24 @@ from functools import cache
 
 import numpy as np
 
-from knockon.data.history import starting_rows
+from knockon.data.assignment import unit_links
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.rollout.estimator import RolloutEstimator
-from knockon.inference.dependence import unit_links
-from knockon.learning.allocation.choosers import Allocator, FixedList, Scene
-from knockon.learning.allocation.menu import Menu
 from knockon.learning.allocation.over_time import Rehearsal, Scripted
 from knockon.learning.allocation.readable import commonest_level, readable_rule
-from knockon.learning.allocation.search import BROAD, FULL, QUICK, SPARING, Problem, search
 from knockon.learning.allocation.simulated import Simulated
 from knockon.learning.judge import Judge
-from knockon.learning.policy import LearnedPolicy
-from knockon.nuisance.response.distil import Overlap, distil, logged_extras, one_shot_lessons
+from knockon.learning.policy.allocators import Allocator, FixedList
+from knockon.learning.policy.learned import LearnedPolicy
+from knockon.learning.policy.scene import Scene
+from knockon.learning.policy.search import BROAD, FULL, QUICK, SPARING, Effort, Problem, search
+from knockon.nuisance.response.distil import distil, imitate_overlap, logged_effects, one_shot_lessons
+from knockon.nuisance.response.surrogate import Surrogate
 from knockon.nuisance.riesz import Riesz
 from knockon.policies import Policy, as_policy
+from knockon.policies.menu import Menu
 from knockon.results.learned import LEARNED, NONE, SIMPLE, CurvePoint, Learned, SimpleRule
 
 SAMPLED_ROWS, SPENDING_ROWS = 10_000, 1_000
@@ -46,14 +47,14 @@ def allocate(judge: Judge, menu: Menu, kind: str, curve: bool) -> Learned:
     limits = _limits(log, menu) if curve else []
     names = {limit: f"limit {limit:g}" for limit in limits} | {menu.limit: LEARNED}
     policies = {name: judge.policy(answer(limit)) for limit, name in names.items()}
-    policy, used = policies[LEARNED], _spending(judge.split.unseen, menu, policies)
+    policy, used = policies[LEARNED], _spending(judge.split.unseen.at_hand, menu, policies)
     nobody = Scripted(lambda rows: menu.actions[np.zeros(len(rows), int)])
     simple = _simple(judge, policy, menu) if policy.kind == "rule" else None
 
-    findings = judge.find({**policies, NONE: nobody, **({SIMPLE: simple[2]} if simple else {})})
+    findings = judge.score({**policies, NONE: nobody, **({SIMPLE: simple[2]} if simple else {})})
     result, found = judge.result(findings), findings.policies
     points = (
-        CurvePoint(limit, used[name], findings.estimate(found[name].minus(found[NONE]), options))
+        CurvePoint(limit, used[name], findings.estimate(found[name] - found[NONE], options))
         for limit in limits
         for name in [names[limit]]
     )
@@ -69,18 +70,25 @@ def allocate(judge: Judge, menu: Menu, kind: str, curve: bool) -> Learned:
 
 
 def _one_shot(judge: Judge, menu: Menu, kind: str) -> Answers:
-    seen, log = judge.split.seen, judge.split.whole
-    if log.sequential:
-        seen, log = (starting_rows(part) for part in (seen, log))
-    study, rng = OneShotEstimator.of(seen, judge.options), judge.options.rng("distil")
-    log, fit = study.log if study.fit.sections.split.loaders else log, study.fit
-    familiar = Overlap.of(fit, study.behaviour, menu).levels(log.features)
-    lessons = one_shot_lessons(log, Riesz(fit), menu, familiar, True, rng)
-    allocator = distil(
-        log, fit, lessons, menu, familiar, BROAD if np.bincount(log.frame).max() > MANY_UNITS else FULL, rng
+    study, rng = (
+        OneShotEstimator.fit(judge.split.seen, judge.horizon, judge.options),
+        judge.options.rng("distil"),
+    )
+    log, fit = judge.split.whole, study.outcome
+    log = (
+        study.log
+        if fit.sections.data.is_large
+        else log.take(np.flatnonzero(log.start))
+        if log.sequential
+        else log
+    )
+    familiar = fit.open_actions(menu.actions)(log.features)
+    surrogate = distil(log, fit, one_shot_lessons(log, study.riesz, menu, familiar, True, rng), menu, rng)
+    allocator = _allocator(
+        log, menu, surrogate, familiar, BROAD if np.bincount(log.frame).max() > MANY_UNITS else FULL, rng
     )
     if fit.design.units and log.space.discrete:
-        extras = logged_extras(log, fit, allocator, judge.view.scene(log.rows))
+        extras = logged_effects(log, fit, menu, allocator.responses(judge.view.scene(log.rows)))
         allocator = replace(allocator, ids=log.unit_ids.tolist(), extras=extras.own + extras.others)
     if kind != "list":
         others = (
@@ -94,13 +102,15 @@ def _one_shot(judge: Judge, menu: Menu, kind: str) -> Answers:
 def _over_time(judge: Judge, menu: Menu, kind: str) -> Answers:
     """Under `auto`, the model's rollouts choose between the best list and the reactive rule."""
     log, rng = judge.split.whole, judge.options.rng("distil")
-    study = RolloutEstimator.of(judge.split.seen, judge.horizon, judge.options)
-    replay, fit, paths = study.replay, study.fit, study.model.paths(study.fit.sections.sample)
-    log, order = study.log if fit.sections.split.loaders else log, rng.permutation(len(paths))
+    study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options)
+    replay, fit, paths = study.replay, study.outcome, study.model.paths(study.outcome.sections.sample)
+    log, order = study.log if fit.sections.data.is_large else log, rng.permutation(len(paths))
     rehearsal = Rehearsal(log, judge.view, menu, judge.horizon, Riesz(fit), replay, paths, order)
-    familiar = Overlap.of(fit, replay.behaviour, menu).levels(fit.design.features)
+    familiar = fit.open_actions(menu.actions)(fit.design.features)
     judge.options.say("Trying allocations on the fitted dynamics")
-    allocator = distil(log, fit, rehearsal.lessons(familiar, rng), menu, familiar, QUICK, rng)
+    allocator = _allocator(
+        log, menu, distil(log, fit, rehearsal.lessons(familiar, rng), menu, rng), familiar, QUICK, rng
+    )
     scene = _list_scene(judge, log)
     allocator, reactive = _best_shadow_price(judge, allocator, scene, rehearsal)
     if kind == "rule" or not log.roles.unit:
@@ -121,10 +131,18 @@ def _over_time(judge: Judge, menu: Menu, kind: str) -> Answers:
     return best_list
 
 
+def _allocator(
+    log: Log, menu: Menu, surrogate: Surrogate, familiar: np.ndarray, effort: Effort, rng: np.random.Generator
+) -> Allocator:
+    return Allocator(
+        menu, surrogate, imitate_overlap(log.features, familiar, rng), effort, [], np.zeros((0, len(menu)))
+    )
+
+
 def _best_shadow_price(
     judge: Judge, allocator: Allocator, scene: Scene, rehearsal: Rehearsal
 ) -> tuple[Allocator, float]:
-    """The response misses effects that travel far. A flat toll, chosen on rollouts, stands in for them."""
+    """The response misses effects that travel far. A shadow price, chosen on rollouts, stands in for them."""
     gains = allocator.responses(scene).score(np.zeros(len(scene.rows), np.intp))[1][:, 1:].max(axis=1)
     priced = [allocator.priced(shadow_price) for shadow_price in (0, *np.quantile(gains, SHADOW_PRICES))]
     values = [rehearsal.value(judge.policy(each)) for each in priced]

@@ -11,13 +11,13 @@ from knockon.data.log import Log
 from knockon.data.rows import Rows
 from knockon.estimators.rollout.paths import Paths
 from knockon.estimators.rollout.replay import Replay, Step
-from knockon.inference.dependence import FOLDS
-from knockon.learning.allocation.menu import Menu
-from knockon.learning.view import View
+from knockon.inference.folds import FOLDS
+from knockon.learning.policy.view import View
 from knockon.nuisance.response.distil import Lesson, random_levels, strangeness
 from knockon.nuisance.response.imitation import EXAMPLES
 from knockon.nuisance.riesz import Riesz
 from knockon.policies import Decision, Policy
+from knockon.policies.menu import Menu
 
 PLAYED_ROWS = 120_000
 """About this many rows are played to compare some lists or policies."""

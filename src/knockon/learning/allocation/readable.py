@@ -7,7 +7,7 @@ import numpy as np
 from knockon.data.codes import as_text
 from knockon.data.encoder import OneHot
 from knockon.data.log import Log
-from knockon.learning.allocation.menu import Menu
+from knockon.policies.menu import Menu
 from knockon.policies.sql import identifier, literal
 
 MOST_TERMS = 3

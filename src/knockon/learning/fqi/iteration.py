@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from knockon.data.log import Log
-from knockon.learning.fqi.behaviour import MODES, modes
-from knockon.learning.fqi.greedy import Candidates, Caution, Doubts, best_of, cautious, q_values, uphill
+from knockon.learning.policy.greedy import Candidates, Caution, best_of, cautious, q_values, uphill
+from knockon.learning.policy.q_chooser import with_step
 from knockon.nets.bellman import Schedule, Steps, iterate
-from knockon.nets.deepset import Params
+from knockon.nets.mlp import Params
 from knockon.nets.patches import bucket, pad
 from knockon.nets.sparsity import Limit
-from knockon.nuisance.q_function.process import Process, progress
+from knockon.nuisance.behaviour.network import MODES
+from knockon.nuisance.q_function.process import Process
 
 BATCH = 128
 MOST_BATCHES = 8192
@@ -46,12 +47,6 @@ class Outlook(NamedTuple):
         return (
             float((self.discount ** np.arange(self.steps)).sum()) if self.steps else 1 / (1 - self.discount)
         )
-
-
-def with_step(features: np.ndarray, step: np.ndarray, steps: int | None) -> np.ndarray:
-    if steps is None or steps == 1:
-        return features
-    return np.hstack([features, progress(np.minimum(step, steps - 1), steps)])
 
 
 class Experience(NamedTuple):
@@ -120,12 +115,12 @@ def improve(
     def maximum(
         q: Params, batch: jax.Array, best: jax.Array, turn: jax.Array
     ) -> tuple[jax.Array, jax.Array | None]:
-        states, here = next_states[batch], Doubts(*(field[batch] for field in doubts))
-        score = cautious(lambda actions: each_q(q, states, actions).min(axis=0), here, box is None)
+        states, here = next_states[batch], jax.tree.map(lambda field: field[batch], doubts)
+        score = cautious(lambda actions: each_q(q, states, actions).min(axis=0), here)
         if box is None:
             return score(choices.for_rows(next_states.shape[1])).max(axis=0), None
         fresh = choices.candidates[(turn + jnp.arange(len(best))) % len(choices.candidates)]
-        usual = jnp.clip(modes(doubts.usual[batch])[turn % MODES], box[0], box[1])
+        usual = jnp.clip(here.usual.mean[turn % MODES], box[0], box[1])
         return best_of(
             score, jnp.stack([best, fresh, usual, uphill(score, best, box, 0.3 * 0.4 ** (turn % 4))])
         )

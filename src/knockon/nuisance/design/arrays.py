@@ -9,7 +9,8 @@ import numpy as np
 
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
-from knockon.inference.dependence import FOLDS, Dependence
+from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS, with_checks
 from knockon.nuisance.design.batches import Batch, cut, split
 from knockon.options import Pooling
 from knockon.parallel import run_all
@@ -55,6 +56,7 @@ class Design:
         hops: int,
         rng: np.random.Generator,
         counted: np.ndarray | None = None,
+        folds: int = FOLDS,
     ) -> Self:
         """The rows that are `counted` get weight; by default, the scored ones."""
         neighbours = Neighbours.none(len(log)) if pooling == "none" else log.neighbours
@@ -74,7 +76,7 @@ class Design:
             log.unit,
             0 if dependence.kind == "units" else units_with_effects(len(log.unit_ids), len(log)),
             weight,
-            *dependence.folds(rng, (weight > 0) & np.isfinite(log.outcome)),
+            *with_checks(dependence.block, (weight > 0) & np.isfinite(log.outcome), folds, rng),
             order[weight[order] > 0],
         )
 
@@ -113,7 +115,9 @@ class Design:
     def batches(self) -> list[tuple[int, Batch]]:
         """Every row with weight, in pieces that each lie within one fold."""
         folds = self.fold[self.order]
-        parts = [part for fold in range(FOLDS) for part in split(self.order[folds == fold], self.neighbours)]
+        parts = [
+            part for fold in np.unique(folds) for part in split(self.order[folds == fold], self.neighbours)
+        ]
         batches = cut(self.neighbours, self.unit, parts, self.hops)
         return [(int(self.fold[batch.rows[0]]), batch) for batch in batches]
 

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from knockon.data.dataset import Cells, Part, Split
+from knockon.data.codes import factorise
+from knockon.data.dataset import Dataset, Part
 from knockon.data.log import Log
 from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS
 from knockon.nuisance.design.arrays import Design, units_with_effects
 from knockon.nuisance.design.training_set import TrainingSet
 from knockon.options import Options
-from knockon.parallel import run_all
 
 Answer = TypeVar("Answer")
 Record = TypeVar("Record", bound=tuple)
-EXCERPT_ROWS, EXCERPT_EDGES = 1_000_000, 8_000_000
+TRAINING_ROWS, TRAINING_EDGES = 1_000_000, 8_000_000
 
 
 class Task(NamedTuple):
@@ -91,7 +92,7 @@ class Census(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sections:
-    split: Split
+    data: Dataset
     sample: Section
     sample_dependence: Dependence
     training_set: TrainingSet
@@ -105,69 +106,76 @@ class Sections:
     @classmethod
     def of(
         cls,
-        split: Split,
+        data: Dataset,
         dependence: Dependence,
-        problem: Callable[[Log], Task],
+        task: Callable[[Log], Task],
         options: Options,
-        rng: np.random.Generator,
+        folds: int = FOLDS,
     ) -> Self:
-        if not split.loaders:
-            design, targets = _design(split.sample.log, dependence, problem, options, rng)
-            return cls.whole(Section(split.sample, design, targets, len(targets)), dependence, options)
-        log, quiet = split.sample.log, options.portable()
-        rows = round(len(log) * split.multiple)
+        """`dependence` is that of the rows at hand. A large log's blocks are its episodes."""
+        # A stream of their own gives a log the same folds, whether it is whole or in parts.
+        log, (rows, _, episodes), rng = data.sample(), data.extent, options.rng("folds")
+        if not data.is_large:
+            return cls.whole(
+                Section(data.sample_part, *_design(log, dependence, task, options, rng, folds), rows),
+                dependence,
+                options,
+            )
+        quiet = options.portable() if log.neighbours.kinds else replace(options.portable(), neighbours="none")
+        mean_weight = float(log.weight[log.known].mean()) if log.known.any() else 1.0
         lay_out = _LayOut(
-            problem,
-            quiet if log.neighbours.kinds else replace(quiet, neighbours="none"),
+            task,
+            quiet,
             rows,
-            units_with_effects(len(split.unit_ids), rows),
-            float(log.weight[log.known].mean()) if log.known.any() else 1.0,
-            np.zeros(split.episodes, np.int8),
+            units_with_effects(len(data.unit_ids), rows),
+            mean_weight,
+            np.zeros(episodes, np.int8),
         )
-        sample = lay_out(split.sample)
-        wanted = min(EXCERPT_ROWS, EXCERPT_EDGES * len(log) / max(sample.design.neighbours.members.nnz, 1))
-        share = wanted / max(len(sample.design.order) * split.multiple, 1)
-        excerpts, counts, unit_weights, cells = zip(
-            *_each(split, lay_out, partial(_survey, share, quiet), options, "Sampling neighbourhoods"),
-            strict=True,
+        sample = lay_out(data.sample_part)
+        wanted = min(TRAINING_ROWS, TRAINING_EDGES * len(log) / max(sample.design.neighbours.members.nnz, 1))
+        survey = partial(_survey, wanted * len(log) / max(len(sample.design.order) * rows, 1), quiet)
+        some, counts, unit_weights, cells = zip(
+            *data.map(partial(_visit, lay_out, survey), options, "Sampling neighbourhoods"), strict=True
         )
-        training_set = TrainingSet.joined([each for each in excerpts if each is not None], rng)
-        lay_out = replace(lay_out, fold=training_set.folds(split.episodes))
+        training_set = TrainingSet.joined([each for each in some if each is not None], folds, rng)
+        lay_out = replace(lay_out, fold=training_set.folds(episodes))
         sample = replace(
-            sample, design=replace(sample.design, fold=lay_out.folds(split.sample)), name=" sample"
+            sample, design=replace(sample.design, fold=lay_out.folds(data.sample_part)), name=" sample"
         )
+        episode, cluster = map(np.concatenate, zip(*cells, strict=True))
+        by_cell = Dependence("episodes", episode, factorise(cluster)[0] if len(cluster) else None)
         by_row = Dependence("episodes", log.episode, log.cluster)
         return cls(
-            split,
+            data,
             sample,
             by_row,
             training_set,
             merged(counts),
             reduce(np.add, unit_weights),
-            Dependence.of_cells(cells),
+            by_cell,
             options,
             lay_out,
         )
 
     @classmethod
     def whole(cls, section: Section, dependence: Dependence, options: Options) -> Self:
-        training_set = section.as_training_set()
+        data, census = Dataset(replace(section.log, part_rows=len(section.log))), Census.of(section)
         return cls(
-            Split.whole(section.log),
+            data,
             section,
             dependence,
-            training_set,
-            Census.of(section),
+            section.as_training_set(),
+            census,
             section.design.unit_weights,
             dependence,
             options,
         )
 
-    def map(self, function: Callable[[Section], Answer], doing: str) -> Iterator[Answer]:
-        """`function` may be sent to a worker, so it must not hold the log."""
+    def map(self, task: Callable[[Section], Answer], doing: str) -> Iterator[Answer]:
+        """`task` may be sent to a worker, so it must not hold the log."""
         if self.lay_out is None:
-            return map(function, [self.sample])
-        return _each(self.split, self.lay_out, function, self.options, doing)
+            return map(task, [self.sample])
+        return self.data.map(partial(_visit, self.lay_out, task), self.options, doing)
 
 
 def merged(records: Sequence[Record]) -> Record:
@@ -183,12 +191,13 @@ def merged(records: Sequence[Record]) -> Record:
 def _design(
     log: Log,
     dependence: Dependence,
-    problem: Callable[[Log], Task],
+    task: Callable[[Log], Task],
     options: Options,
     rng: np.random.Generator,
+    folds: int = FOLDS,
 ) -> tuple[Design, np.ndarray]:
-    features, targets, counted, carried = problem(log)
-    design = Design.of(log, dependence, options.neighbours, options.hops, rng, counted)
+    features, targets, counted, carried = task(log)
+    design = Design.of(log, dependence, options.neighbours, options.hops, rng, counted, folds)
     return replace(design, features=features, carried=carried), targets
 
 
@@ -196,7 +205,7 @@ def _design(
 class _LayOut:
     """Makes a part's section, with the whole log's numbering, weights and folds."""
 
-    problem: Callable[[Log], Task]
+    task: Callable[[Log], Task]
     options: Options
     rows: int
     units: int
@@ -206,7 +215,7 @@ class _LayOut:
     def __call__(self, part: Part) -> Section:
         log = part.log
         design, targets = _design(
-            log, Dependence("episodes", log.episode), self.problem, self.options, self.options.rng("fit")
+            log, Dependence("episodes", log.episode), self.task, self.options, self.options.rng("fit")
         )
         weight = (design.weight > 0) * log.weight / self.mean_weight
         design = replace(
@@ -218,32 +227,13 @@ class _LayOut:
         return self.fold[part.episodes][part.log.episode]
 
 
-def _each(
-    split: Split,
-    lay_out: Callable[[Part], Section],
-    function: Callable[[Section], Answer],
-    options: Options,
-    doing: str,
-) -> Iterator[Answer]:
-    answers, count = (
-        run_all(partial(_visit, lay_out, function), split.loaders, options.scheduler),
-        len(split.loaders),
-    )
-    for done, answer in enumerate(answers, 1):
-        if done * 4 // count > (done - 1) * 4 // count:
-            options.say(f"{doing}: {done:,} of {count:,} parts")
-        yield answer
-
-
-def _visit(
-    lay_out: Callable[[Part], Section], function: Callable[[Section], Answer], load: Callable[[], Part]
-) -> Answer:
-    return function(lay_out(load()))
+def _visit(lay_out: Callable[[Part], Section], task: Callable[[Section], Answer], part: Part) -> Answer:
+    return task(lay_out(part))
 
 
 def _survey(
     share: float, options: Options, section: Section
-) -> tuple[TrainingSet | None, Census, np.ndarray, Cells]:
+) -> tuple[TrainingSet | None, Census, np.ndarray, tuple[np.ndarray, np.ndarray]]:
     """This share of the section's rows, its totals, and its cells."""
     training_set = section.as_training_set().thinned(share, options.rng("excerpt" + section.name))
     return training_set, Census.of(section), section.design.unit_weights, section.part.cells()

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from knockon.inference.dependence import FOLDS, Dependence
+from knockon.inference.folds import FOLDS, with_checks
 from knockon.nuisance.design.arrays import Design
 
 RUN = 1024
@@ -21,13 +21,11 @@ class TrainingSet(NamedTuple):
     episode: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence[Self], rng: np.random.Generator) -> Self:
+    def joined(cls, parts: Sequence[Self], folds: int, rng: np.random.Generator) -> Self:
         """As one, with its episodes dealt into folds."""
         designs, *arrays = zip(*parts, strict=True)
         design, (targets, actions, episode) = Design.joined(designs), map(np.concatenate, arrays)
-        fold, check = Dependence("episodes", episode).folds(
-            rng, (design.weight > 0) & np.isfinite(targets[:, 0])
-        )
+        fold, check = with_checks(episode, (design.weight > 0) & np.isfinite(targets[:, 0]), folds, rng)
         return cls(replace(design, fold=fold, check=check), targets, actions, episode)
 
     def thinned(self, share: float, rng: np.random.Generator) -> Self | None:

@@ -14,10 +14,11 @@ import numpy as np
 
 from knockon.data.encoder import Scaled
 from knockon.data.log import Log
-from knockon.inference.dependence import FOLDS, Dependence
+from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS
 from knockon.inference.tests import score_test
 from knockon.nuisance.basis import Role
-from knockon.nuisance.behaviour import Behaviour
+from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.dynamics.states import Quantity, State

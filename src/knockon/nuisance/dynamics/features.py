@@ -26,7 +26,7 @@ class Schema:
     """The mean and spread of the step. It is a feature only if no question runs past the logged steps."""
     outcome_scale: tuple[float, float]
 
-    def problem(self, log: Log) -> Task:
+    def task(self, log: Log) -> Task:
         layout = StepFeatures(log, self)
         outcome = np.where(log.scored & ~_just_switched(log, self.washout), log.outcome, np.nan)
         features = layout.features(slice(None), {}, layout.past)

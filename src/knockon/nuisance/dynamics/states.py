@@ -8,6 +8,7 @@ import numpy as np
 from knockon.data.codes import factorise, renumber
 from knockon.data.encoder import Dated
 from knockon.data.log import Log
+from knockon.nuisance.behaviour.distributions import coupled
 
 FEW_VALUES = 8
 MOST_LEVELS = 32
@@ -89,15 +90,6 @@ class Category:
 State = Quantity | Category
 
 
-def coupled(new: np.ndarray, old: np.ndarray, seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the `new` chances that keep the mark `seen` under the `old` ones as often as they can."""
-    new, old, rows = _chances(new), _chances(old), np.arange(len(new))
-    logged, known = np.nan_to_num(seen).argmax(axis=1), ~np.isnan(seen[:, 0])
-    kept = known & (rng.random(len(rows)) * old[rows, logged] <= new[rows, logged])
-    gained = _chances(np.where(known[:, None], new - old, new)).cumsum(axis=1)
-    return np.where(kept, logged, (rng.random((len(rows), 1)) > gained[:, :-1]).sum(axis=1))
-
-
 def moving_states(log: Log) -> list[State]:
     """Every covariate but those that never change and those that tick as a clock does."""
     rows = np.flatnonzero(log.successor >= 0)
@@ -142,8 +134,3 @@ def _decides(cause: np.ndarray, effect: np.ndarray, frame: np.ndarray) -> bool:
     if not (table[cause] == effect).all():
         return False
     return len(np.unique(cause * np.int64(frame[-1] + 1) + frame)) >= 3 * len(np.unique(cause))
-
-
-def _chances(scores: np.ndarray) -> np.ndarray:
-    scores = np.maximum(scores, 1e-9)
-    return scores / scores.sum(axis=1, keepdims=True)

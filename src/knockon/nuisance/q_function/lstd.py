@@ -2,6 +2,8 @@
 
 Least squares gives the reward, and the next state's columns under the policy, as linear maps of b(Z).
 Run backwards, those maps give Q. Run forwards, they give the mean columns at each step, and so the weights.
+With A = (Σ b bᵀ)⁻¹ Σ b b′ᵀ and r = (Σ b bᵀ)⁻¹ Σ b·R, Q = b·Σₜ (γA)ᵗ r: LSTD (Bradtke and Barto 1996; Duan,
+Jia and Wang 2020).
 """
 
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from knockon.nuisance.q_function.process import Process
+from knockon.nuisance.q_function.process import Process, Setting
 
 PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)
 """In rows' worth. The least that gives a calm fit is taken or, failing that, a stable one."""
@@ -52,7 +54,7 @@ class LSTD:
 
     sums: Sums
     penalty: np.ndarray
-    process: Process
+    setting: Setting
 
     def _solve(self, gram: np.ndarray, right: np.ndarray) -> np.ndarray:
         return linalg.cho_solve(
@@ -76,17 +78,17 @@ class LSTD:
     @property
     def calm(self) -> bool:
         """Whether the fit is well clear of exploding. Just short of that, its errors are already huge."""
-        return self.process.timed or self.radius < 1 + 0.2 / self.process.span
+        return self.setting.timed or self.radius < 1 + 0.2 / self.setting.span
 
     @property
     def stable(self) -> bool:
         """Whether fitted Q-iteration settles or, over a finite horizon, stays near what the rewards allow."""
-        process, gram = self.process, self.sums.earns
-        if process.steps is None:
-            return process.discount * self.radius < 1
+        setting, gram = self.setting, self.sums.earns
+        if setting.steps is None:
+            return setting.discount * self.radius < 1
         with np.errstate(over="ignore", invalid="ignore"):
             squares = ((self.q @ gram) * self.q).sum(axis=1) / gram[0, 0]
-        return bool(squares.max() <= (OVERSHOOT * np.abs(process.limits).max()) ** 2)
+        return bool(squares.max() <= (OVERSHOOT * np.abs(setting.limits).max()) ** 2)
 
     @cached_property
     def q(self) -> np.ndarray:
@@ -96,7 +98,7 @@ class LSTD:
 
     @property
     def next_q(self) -> np.ndarray:
-        return self.q if self.process.steps is None else np.vstack([self.q[1:], 0 * self.reward])
+        return self.q if self.setting.steps is None else np.vstack([self.q[1:], 0 * self.reward])
 
     def innovation(self, here: np.ndarray, after: np.ndarray, valued_by: Self | None = None) -> np.ndarray:
         """The next state's value less its expectation, with the whole horizon still to come."""
@@ -115,18 +117,18 @@ class LSTD:
         return _powers(self.onward.T, start, steps) @ self.reward
 
     def _discounted(self, step: np.ndarray, first: np.ndarray) -> np.ndarray:
-        step = self.process.discount * step
-        if self.process.steps is None:
+        step = self.setting.discount * step
+        if self.setting.steps is None:
             return np.linalg.solve(np.eye(len(first)) - step, first)[None]
-        return _powers(step, first, self.process.steps)
+        return _powers(step, first, self.setting.steps)
 
 
-def solve(by_fold: list[Sums], marks: int, process: Process) -> tuple[LSTD, list[LSTD]] | None:
+def solve(by_fold: list[Sums], marks: int, setting: Setting) -> tuple[LSTD, list[LSTD]] | None:
     """The fit to all rows and those that leave a fold out; None if no penalty keeps them from exploding."""
     total = reduce(Sums.plus, by_fold)
     every = [total, *(total.plus(part, -1) for part in by_fold)]
     relative = np.r_[1e-12, np.ones(len(total.reward) - 1 - marks), np.full(marks, MARK_PENALTY)]
-    ladder = {penalty: [LSTD(sums, penalty * relative, process) for sums in every] for penalty in PENALTIES}
+    ladder = {penalty: [LSTD(sums, penalty * relative, setting) for sums in every] for penalty in PENALTIES}
     if not any(fit.stable for penalty, fits in ladder.items() if penalty <= MILD for fit in fits):
         return None  # no stray row is to blame, so a heavier penalty would only hide the growth
     calm = (fits for penalty, fits in ladder.items() if penalty <= MILD and all(fit.calm for fit in fits))

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
-from knockon.nets import deepset
+from knockon.nets import deepset, mlp
 from knockon.nets.bellman import Schedule, Steps, iterate
-from knockon.nets.deepset import Inputs, Params, Shape
+from knockon.nets.deepset import Inputs, Shape
+from knockon.nets.mlp import Params
 from knockon.nets.patches import RUN, Patch, bucket, pad, training_batches
 from knockon.nets.training import RATE, Regime
 from knockon.nuisance.design.arrays import Design
@@ -52,7 +53,7 @@ def fit_q(design: Design, process: Process, drawn: list[np.ndarray], rng: np.ran
         batches, count = training_batches(heard, rows, regime.batch, len(rows), design.hops, rng)
         length = -(-min(regime.steps, MOST_STEPS) // rounds)
         schedule = Schedule(count, rounds, length, RATE, regime.decay, min(least, 0.0), max(most, 0.0))
-        start = deepset.initialise_one(shape, rng)
+        start = mlp.first(deepset.initialise(shape, 1, rng))
         steps = _steps(process, batches, discount, scale)
         fitted.append(_evaluate(start, logged, wanted, batches, steps, schedule))
     return Networks(fitted, size_mean)

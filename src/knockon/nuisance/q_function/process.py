@@ -1,10 +1,10 @@
 """A log as transitions: what each row earned, where it led, and where episodes begin."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields
 
 import numpy as np
 
+from knockon.data.codes import combine
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 
@@ -14,65 +14,83 @@ FEWEST_EPISODES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
+class Setting:
+    """What all the parts of a log share, taken from its sample."""
+
+    horizon: Horizon
     discount: float
     steps: int | None
+    deadline: int | None
+    """The step at which time, and not their state, ends the episodes."""
     timed: bool
     """Whether enough episodes last the horizon for each step to have effects of its own."""
-    step: np.ndarray
-    states: np.ndarray
-    """The log's features, the time of day and, if it changes over time, whether the row is scored."""
-    reward: np.ndarray
-    """In standard units, and 0 where it is unknown."""
-    successor: np.ndarray
-    followed: np.ndarray
-    """The rows with an action, of units that are scored at some step."""
-    earns: np.ndarray
-    """Each row's weight as evidence of the reward."""
-    moves: np.ndarray
-    """Each row's weight as evidence of what comes next, which for a terminal is nothing."""
-    start: np.ndarray
-    """Each row's share of the starting states."""
     extremes: np.ndarray
     """The least and the greatest outcome of a step, counting the nothing after an end."""
     centre: float
     scale: float
     per_sum: float
     """What turns a discounted sum into the value: 1, except for a long-run average."""
+    clock: bool
+    partly_scored: bool
+    mean_weight: float
+    starts: float | None = None
+    """The weight of the whole log's starting states, where it is in parts."""
 
-    @classmethod
-    def of(cls, log: Log, horizon: Horizon) -> Self:
-        track = np.unique(log.episode.astype(np.int64) * len(log.unit_ids) + log.unit, return_inverse=True)[1]
-        followed = (
-            (np.bincount(track, log.scored & ~log.closing) > 0)[track] & ~log.closing & (log.weight > 0)
-        )
-        weight = followed * log.weight / log.weight[followed].mean()
-        steps, terminal = _deadline(log, horizon.steps)
-        outcome = np.where(log.scored, log.outcome, 0)
-        known = followed & np.isfinite(outcome)
-        ends = bool(terminal.any())
-        centre = 0.0 if ends else float(outcome[known].mean())  # a shift would change what ending is worth
-        scale = float(np.sqrt(np.mean((outcome[known] - centre) ** 2))) or 1.0
-        # A starting state may be given alone, on a closing row.
-        start = weight if horizon.average else np.where(log.closing, log.weight, weight) * log.start
+    @staticmethod
+    def of(log: Log, horizon: Horizon) -> "Setting":
+        followed, deadline = _followed(log), _deadline(log)
+        steps = horizon.steps if deadline is None else min(horizon.steps or deadline + 1, deadline + 1)
+        outcome = np.where(log.scored, log.outcome, 0)[followed]
+        outcome, ends = outcome[np.isfinite(outcome)], bool((log.terminal & (log.step != deadline)).any())
+        centre = 0.0 if ends else float(outcome.mean())  # a shift would change what ending is worth
         lasting = 0 if steps is None else len(np.unique(log.episode[followed & (log.step == steps - 1)]))
-        return cls(
+        return Setting(
+            horizon,
             PATIENT if steps is None and horizon.average else horizon.discount,
             steps,
+            deadline,
             lasting >= max(FEWEST_EPISODES, len(log.episode_ids) / 4),
-            log.step,
-            _states(log, followed),
-            np.where(known, (outcome - centre) / scale, 0),
-            log.successor,
-            followed,
-            weight * known,
-            weight * _evidence_of_moving(log, terminal),
-            start / (start.sum() or 1),
-            np.percentile(np.append(outcome[known], [0.0] * ends), [0, 100]),
+            np.percentile(np.append(outcome, [0.0] * ends), [0, 100]),
             centre,
-            scale,
-            (1 - PATIENT) / np.average(log.scored, weights=weight) if horizon.average else 1.0,
+            float(np.sqrt(np.mean((outcome - centre) ** 2))) or 1.0,
+            (1 - PATIENT) / np.average(log.scored, weights=followed * log.weight) if horizon.average else 1.0,
+            log.clock is not None and bool(np.ptp(log.clock)),
+            not log.scored[followed].all(),
+            float(log.weight[followed].mean()),
         )
+
+    def on(self, log: Log) -> "Process":
+        followed, outcome = _followed(log), np.where(log.scored, log.outcome, 0)
+        weight, known, start = (
+            followed * log.weight / self.mean_weight,
+            followed & np.isfinite(outcome),
+            self.start_weights(log),
+        )
+        states = [log.features]
+        if self.clock:
+            angle = (
+                2
+                * np.pi
+                * (np.zeros(len(log)) if log.clock is None else log.clock)[:, None]
+                * np.array([1, 2])
+            )
+            states += [np.sin(angle), np.cos(angle)]
+        return Process(
+            **{field.name: getattr(self, field.name) for field in fields(Setting)},
+            step=log.step,
+            states=np.hstack([*states, *[log.scored[:, None]] * self.partly_scored], dtype=np.float32),
+            reward=np.where(known, (outcome - self.centre) / self.scale, 0),
+            successor=log.successor,
+            followed=followed,
+            earns=weight * known,
+            moves=weight * _evidence_of_moving(log, log.terminal & (log.step != self.deadline)),
+            start=start / (self.starts or start.sum() or 1),
+        )
+
+    def start_weights(self, log: Log) -> np.ndarray:
+        """A starting state may be given alone, on a closing row."""
+        weight = _followed(log) * log.weight / self.mean_weight
+        return weight if self.horizon.average else np.where(log.closing, log.weight, weight) * log.start
 
     @property
     def span(self) -> float:
@@ -91,19 +109,42 @@ class Process:
         return (np.asarray(total) * self.scale + self.centre * self.span) * self.per_sum
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Process(Setting):
+    """With some rows."""
+
+    step: np.ndarray
+    states: np.ndarray
+    """The log's features, the time of day and, if it changes over time, whether the row is scored."""
+    reward: np.ndarray
+    """In standard units, and 0 where it is unknown."""
+    successor: np.ndarray
+    followed: np.ndarray
+    """The rows with an action, of units that are scored at some step."""
+    earns: np.ndarray
+    """Each row's weight as evidence of the reward."""
+    moves: np.ndarray
+    """Each row's weight as evidence of what comes next, which for a terminal is nothing."""
+    start: np.ndarray
+    """Each row's share of the starting states."""
+
+
 def progress(step: np.ndarray, steps: int) -> np.ndarray:
     """The step as a feature, with a spread of about 1."""
     return (3 * np.minimum(step, steps) / steps - 1.5).astype(np.float32)[:, None]
 
 
-def _deadline(log: Log, steps: int | None) -> tuple[int | None, np.ndarray]:
+def _followed(log: Log) -> np.ndarray:
+    track = combine(log.episode, log.unit)
+    return (np.bincount(track, log.scored & ~log.closing) > 0)[track] & ~log.closing & (log.weight > 0)
+
+
+def _deadline(log: Log) -> int | None:
     """If many episodes reach one last step and all end there, time ended them and not their state."""
     last = int(log.step[~log.closing].max())
     final = (log.step == last) & ~log.closing
-    reached = len(np.unique(log.episode[final]))
-    if log.terminal[final].all() and reached >= max(FEWEST_EPISODES, len(log.episode_ids) / 4):
-        return min(steps or last + 1, last + 1), log.terminal & ~final
-    return steps, log.terminal
+    many = len(np.unique(log.episode[final])) >= max(FEWEST_EPISODES, len(log.episode_ids) / 4)
+    return last if many and log.terminal[final].all() else None
 
 
 def _evidence_of_moving(log: Log, terminal: np.ndarray) -> np.ndarray:
@@ -112,13 +153,3 @@ def _evidence_of_moving(log: Log, terminal: np.ndarray) -> np.ndarray:
     shown, wanted = np.bincount(log.step, seen), np.bincount(log.step, open_ended)
     share = np.where(wanted > 0, shown / np.maximum(wanted, 1), 1)
     return np.where(terminal, share[log.step], seen)
-
-
-def _states(log: Log, followed: np.ndarray) -> np.ndarray:
-    columns = [log.features]
-    if log.clock is not None and np.ptp(log.clock):
-        angle = 2 * np.pi * log.clock[:, None] * np.array([1, 2])
-        columns += [np.sin(angle), np.cos(angle)]
-    if not log.scored[followed].all():
-        columns.append(log.scored[:, None])
-    return np.hstack(columns, dtype=np.float32)

@@ -32,7 +32,8 @@ def random_effects(
 
 
 def _shrunk_contrasts(values: np.ndarray, unit: np.ndarray, levels: np.ndarray, count: int) -> np.ndarray:
-    """Each unit's mean at each level less that at level 0, shrunk by empirical Bayes."""
+    """Each unit's mean at each level less that at level 0, shrunk by τ²/(τ² + its variance) (Efron and Morris
+    1973)."""
     units, known = int(unit.max()) + 1, levels >= 0
     cell, values = (unit * count + levels)[known], values[known]
     times, sums, squares = (

@@ -1,11 +1,14 @@
 """What the actions add to each unit's outcome, as a small model that is quick to rescore after a change."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from knockon.data.codes import runs
 from knockon.data.neighbours import Neighbours
-from knockon.nuisance.response.network import Network, forward
+from knockon.nets import mlp
+from knockon.nets.mlp import Params
 
 CHUNK = 2048
 LISTENERS = 24
@@ -47,14 +50,33 @@ class Surroundings:
         return both.reshape(len(heard), both.shape[1] * both.shape[2])
 
 
+class Surrogate(NamedTuple):
+    telling: np.ndarray
+    """The features that a unit's neighbours can feel."""
+    weights: Params
+
+    def responses(
+        self,
+        features: np.ndarray,
+        neighbours: Neighbours,
+        frame: np.ndarray,
+        extras: np.ndarray | None = None,
+    ) -> "Responses":
+        levels = len(self.weights["out.bias"])
+        extras = np.zeros((len(frame), levels)) if extras is None else extras
+        return Responses(
+            self.weights, Surroundings.of(features, self.telling, neighbours, levels), frame, extras
+        )
+
+
 class Responses:
     """The search's objective. It keeps every score, and redoes only those near a unit that has moved."""
 
-    def __init__(self, network: Network, around: Surroundings, frame: np.ndarray, extras: np.ndarray) -> None:
-        self.around, self.frame, self.weights = around, frame, network.weights
+    def __init__(self, weights: Params, around: Surroundings, frame: np.ndarray, extras: np.ndarray) -> None:
+        self.around, self.frame, self.weights = around, frame, weights
         self.extras = np.asfortranarray(extras)
-        first, self.slopes = np.split(self.weights["first.weight"], [around.fixed.shape[1]])
-        self.base = around.fixed @ first + self.weights["first.bias"]
+        first, self.slopes = np.split(self.weights["psi0.weight"], [around.fixed.shape[1]])
+        self.base = around.fixed @ first + self.weights["psi0.bias"]
         self.edges = around.neighbours.edges(LISTENERS)
         self.outgoing = np.argsort(self.edges.sender, kind="stable")
         rows = np.arange(len(frame) + 1)
@@ -106,11 +128,12 @@ class Responses:
             self.along[part] = along
 
     def _respond(self, rows: np.ndarray, heard: np.ndarray) -> np.ndarray:
-        return forward(self.weights, self.base[rows] + self.around.moving(rows, heard) @ self.slopes)
+        sums = self.base[rows] + self.around.moving(rows, heard) @ self.slopes
+        return mlp.dense(self.weights, "out", mlp.hidden(self.weights, sums))
 
 
 @dataclass(frozen=True, eq=False)
-class Lasting:
+class Persistent:
     """An objective over rows, as one over units that keep the same level in every frame."""
 
     rows: Responses
@@ -125,9 +148,7 @@ class Lasting:
 
 def _runs(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every place from `starts[row]` up to the next row's start, and which of `rows` it belongs to."""
-    sizes = starts[rows + 1] - starts[rows]
-    owner = np.repeat(np.arange(len(rows)), sizes)
-    return np.arange(len(owner)) + (starts[rows] - np.cumsum(sizes) + sizes)[owner], owner
+    return runs(starts[rows], starts[rows + 1] - starts[rows])
 
 
 def _chunks(values: np.ndarray) -> list[np.ndarray]:

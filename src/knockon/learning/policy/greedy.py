@@ -8,12 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from knockon.data.actions import ActionSpace, Labels
-from knockon.learning.fqi.behaviour import doubt, peak
-from knockon.learning.fqi.novelty import novelty
-from knockon.nets import deepset
-from knockon.nets.deepset import Params
+from knockon.nets import mlp
+from knockon.nets.mlp import Params
+from knockon.nuisance.behaviour.distributions import Categorical, Mixture
+from knockon.nuisance.behaviour.network import distribution
+from knockon.nuisance.novelty import novelty
 
 Score = Callable[[jax.Array], jax.Array]
+SLACK = 0.7
+"""Actions half as likely as the likeliest are hardly doubted: the behaviour policy is known no better."""
 CANDIDATES = 32
 PRODUCTS = 12
 """The scale of Q's quadratic part. It learns faster, and decays less, than the hidden layers."""
@@ -45,18 +48,18 @@ class Candidates(NamedTuple):
 class Caution(NamedTuple):
     """What the log has tried, and how firmly to keep to it."""
 
-    habit: Params
-    familiar: Params
+    behaviour: Params
+    novelty: Params
     strength: float
 
     def at(self, states: jax.Array, discrete: bool) -> "Doubts":
-        usual = deepset.plain(self.habit, states)
-        return Doubts(usual, peak(usual, discrete), self.strength * novelty(self.familiar, states))
+        usual = distribution(self.behaviour, states, discrete)
+        return Doubts(usual, usual.peak(), self.strength * novelty(self.novelty, states))
 
 
 class Doubts(NamedTuple):
-    usual: jax.Array
-    """The logging policy in each state, as `habit` describes it."""
+    usual: Categorical | Mixture
+    """The behaviour policy in each state."""
     peak: jax.Array
     error: jax.Array
     """The assumed error of Q there, for the likeliest action."""
@@ -65,15 +68,23 @@ class Doubts(NamedTuple):
 def q_values(q: Params, states: jax.Array, actions: jax.Array) -> jax.Array:
     """`actions` may have a leading axis of candidates."""
     inputs = jnp.concatenate([jnp.broadcast_to(states, (*actions.shape[:-1], states.shape[-1])), actions], -1)
-    values = deepset.plain(q, inputs)[..., 0]
+    values = mlp.forward(q, inputs)[..., 0]
     if "products" in q:  # ReLUs alone would put every peak at a kink
         values += ((inputs @ q["products"]) * inputs).sum(axis=-1) * PRODUCTS / max(inputs.shape[-1], 3)
     return values
 
 
-def cautious(value: Score, doubts: Doubts, discrete: bool) -> Score:
-    usual, likeliest, error = doubts
-    return lambda actions: value(actions) - error * doubt(usual, likeliest, actions, discrete)
+def cautious(value: Score, doubts: Doubts) -> Score:
+    """Q less a lower confidence bound's width, which goes as 1/√(how often tried) (Rashidinejad et al.
+    2021)."""
+
+    def score(actions: jax.Array) -> jax.Array:
+        rarity = doubts.peak - doubts.usual.log_chance(actions)
+        return value(actions) - doubts.error * (
+            jnp.expm1(jnp.clip((rarity - SLACK) / 2, 0, 20)) + rarity / 100
+        )
+
+    return score
 
 
 def best_of(score: Score, candidates: jax.Array) -> tuple[jax.Array, jax.Array]:

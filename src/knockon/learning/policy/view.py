@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from knockon.data.codes import as_text, examples, renumber
+from knockon.data.codes import as_text, examples, renumber, widened
+from knockon.data.dataset import Dataset
 from knockon.data.encoder import Encoder
 from knockon.data.graph import Graph
 from knockon.data.log import Log
@@ -18,7 +20,7 @@ from knockon.errors import InputError
 from knockon.io.archive import section
 from knockon.io.logs.upcoming import Upcoming, read_upcoming
 from knockon.io.transitions.spaces import spread_one
-from knockon.learning.allocation.choosers import Arrays, Scene
+from knockon.learning.policy.scene import Arrays, Scene
 from knockon.policies.expression import Expression, quoted
 
 
@@ -32,10 +34,11 @@ class View:
     eligible: str | None = None
 
     @classmethod
-    def of(cls, log: Log, linked: bool, eligible: str | None) -> Self:
+    def of(cls, data: Dataset, linked: bool, eligible: str | None) -> Self:
+        log = data.at_hand
         view = cls(log.roles, log.encoder, log.graph if linked else None, _times(log), eligible)
         if view._condition:
-            view._condition.require_known(log.columns, log.everywhere)
+            view._condition.require_known(log.columns, data.everywhere)
         if not view.eligibility(log.rows).any():
             raise InputError(f"No row meets the condition {quoted(str(eligible))}. Widen `eligible`.")
         return view
@@ -113,7 +116,12 @@ class View:
             text: Any = None if gap else labels.get(value, as_text(value))
             return np.array([text], object)
         try:
-            return np.array([value], np.float64)
+            duration = isinstance(value, timedelta | np.timedelta64)
+            return (
+                np.array([np.timedelta64(value) / np.timedelta64(1, "s")])
+                if duration
+                else widened(np.array([value]))
+            )
         except (TypeError, ValueError):
             raise InputError(
                 f"The observation has {str(value)!r} for {name!r}, which must be a number."

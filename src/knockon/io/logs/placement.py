@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knockon.data.codes import combine, look_up, renumber
+from knockon.data.codes import as_text, combine, look_up, renumber
 from knockon.data.graph import Graph, repeat_edges
 from knockon.data.matching import join_ids
 from knockon.data.neighbours import Neighbours
@@ -40,6 +40,14 @@ class GraphSource:
         return replace(self, known=replace(graph, notes=tuple(notes)))
 
     def read(self, roles: Roles, unit_ids: np.ndarray) -> Graph:
+        """Where the units have value labels, the graph may name them by their codes."""
+        graph = self._read(roles, unit_ids)
+        label = {as_text(code): text for text, code in roles.value_labels.get(roles.unit or "", {}).items()}
+        if not label or (look_up(unit_ids, graph.ids) >= 0).any():
+            return graph
+        return replace(graph, ids=np.array([label.get(name, name) for name in graph.ids], object))
+
+    def _read(self, roles: Roles, unit_ids: np.ndarray) -> Graph:
         graph, library = self.graph, type(self.graph).__module__.partition(".")[0]
         if not roles.unit:
             raise InputError("A graph is joined to the table by id. Name the column of ids as `unit`.")

@@ -4,19 +4,20 @@ import os
 from dataclasses import fields
 from typing import Any
 
+from knockon.data.dataset import Dataset
 from knockon.data.log import Log
 from knockon.data.roles import Roles, listed, radii
 from knockon.errors import InputError
 from knockon.io.files import existing
-from knockon.io.graphs.placement import GraphSource
 from knockon.io.logs.assemble import assemble
+from knockon.io.logs.placement import GraphSource
 from knockon.io.logs.screening import review
 from knockon.io.logs.vocabulary import Reading
 from knockon.io.tables.parts import is_parquet
 from knockon.io.tables.sources import open_table
 
 
-def read_log(table: Any, **keywords: Any) -> Log:
+def read_log(table: Any, **keywords: Any) -> Log | Dataset:
     """The keywords are those of `Log.from_table`."""
     reading = _reading(keywords)
     if isinstance(table, str | os.PathLike) and is_parquet(path := existing(table)):

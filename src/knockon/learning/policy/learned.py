@@ -16,8 +16,10 @@ from knockon.data.rows import Rows
 from knockon.errors import InputError
 from knockon.io import archive
 from knockon.io.logs.upcoming import Upcoming
-from knockon.learning.allocation.choosers import Allocator, Chooser, FixedList, places
-from knockon.learning.view import View
+from knockon.io.transitions.spaces import is_single
+from knockon.learning.policy.allocators import Allocator, FixedList, places
+from knockon.learning.policy.scene import Chooser
+from knockon.learning.policy.view import View
 from knockon.policies import Decision, Policy
 from knockon.policies.choices import Choices
 
@@ -191,20 +193,17 @@ def load_policy(path: str | os.PathLike[str]) -> LearnedPolicy:
 def _is_observation(given: Any, names: frozenset[str]) -> bool:
     """A table has named columns of equal length, or is a file."""
     if isinstance(given, Mapping):
-        if all(
-            np.isscalar(value) or value is None or getattr(value, "ndim", 1) == 0 or hasattr(value, "year")
-            for value in given.values()
-        ):
+        if all(map(is_single, given.values())):
             return True
         # Otherwise the names must be those of the entries of its arrays, as goal_0 and goal_1 are.
-        stems = tuple(f"{key}_" for key in given)
+        stems = ("state_", *(f"{key}_" for key in given))
         return not given.keys() >= names and all(name in given or name.startswith(stems) for name in names)
     return isinstance(given, np.ndarray | np.generic | list | tuple | int | float)
 
 
 def _chooser_class(kind: str) -> type[Chooser]:
     if kind == "q":
-        from knockon.learning.fqi.learner import QChooser  # it imports JAX, which the others do not need
+        from knockon.learning.policy.q_chooser import QChooser
 
         return QChooser
     return {"rule": Allocator, "list": FixedList}[kind]

@@ -1,58 +1,21 @@
 """The kinds of learned allocation: a rule that reacts to each frame's covariates, and a fixed list."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from knockon.data.actions import ActionSpace
 from knockon.data.matching import match_ids
-from knockon.data.neighbours import Neighbours
 from knockon.data.rows import Rows
-from knockon.learning.allocation.menu import Menu
-from knockon.learning.allocation.search import Effort, Problem, search
-from knockon.nuisance.response.network import Network
-from knockon.nuisance.response.surrogate import Lasting, Responses, Surroundings
+from knockon.io.archive import named, section
+from knockon.learning.policy.scene import Arrays, Scene
+from knockon.learning.policy.search import Effort, Problem, search
+from knockon.nets import mlp
+from knockon.nets.mlp import Params
+from knockon.nuisance.response.surrogate import Persistent, Responses, Surrogate
 from knockon.parallel import run_all
-
-Arrays = Mapping[str, np.ndarray]
-BATCH_ROWS = 16_384
-
-
-class Scene(NamedTuple):
-    """What a chooser sees. Rows are in order of frame, and frames are numbered from 0."""
-
-    rows: Rows
-    features: np.ndarray
-    step: np.ndarray
-    neighbours: Neighbours
-    eligible: np.ndarray
-
-    def in_batches(self) -> Iterator["Scene"]:
-        """A few frames at a time, which stay in the processor's cache."""
-        frame = self.rows.frame
-        cuts = np.unique(np.searchsorted(frame, frame[::BATCH_ROWS]))
-        if len(cuts) < 2:
-            yield self
-            return
-        for index in np.split(np.arange(len(frame)), cuts[1:]):
-            rows = Rows({}, frame[index] - frame[index[0]], self.rows.unit[index], self.rows.unit_ids)
-            neighbours = self.neighbours.side_by_side(index, rows.frame)
-            yield Scene(rows, self.features[index], self.step[index], neighbours, self.eligible[index])
-
-
-class Chooser(Protocol):
-    kind: ClassVar[str]
-
-    def choose(self, scene: Scene) -> np.ndarray: ...
-
-    def arrays(self) -> dict[str, np.ndarray]: ...
-
-    def settings(self) -> dict[str, Any]: ...
-
-    @classmethod
-    def restore(cls, arrays: Arrays, settings: dict[str, Any], space: ActionSpace) -> Self: ...
+from knockon.policies.menu import Menu
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +23,8 @@ class Allocator:
     """Searches each frame for the allocation that a small model of the response rates best."""
 
     menu: Menu
-    telling: np.ndarray
-    response: Network
-    support: Network | None
+    surrogate: Surrogate
+    support: Params | None
     """Above 0 for the levels that the log tries on such a row. None if it tries them all everywhere."""
     effort: Effort
     ids: list[str]
@@ -82,12 +44,13 @@ class Allocator:
 
     def priced(self, shadow_price: float) -> Self:
         """The same rule, but charging this much of the outcome for each treated unit."""
-        bias = self.response.weights["last.bias"] - shadow_price * (np.arange(len(self.menu)) > 0)
-        return replace(self, response=Network({**self.response.weights, "last.bias": bias}))
+        weights = self.surrogate.weights
+        bias = weights["out.bias"] - shadow_price * (np.arange(len(self.menu)) > 0)
+        return replace(self, surrogate=self.surrogate._replace(weights=weights | {"out.bias": bias}))
 
     def as_list(self, scene: Scene) -> "FixedList":
         """The list that does best over all the frames of the scene."""
-        objective = Lasting(self.responses(scene), scene.rows.unit, scene.eligible)
+        objective = Persistent(self.responses(scene), scene.rows.unit, scene.eligible)
         allowed = self.usually_allowed(scene)
         problem = Problem(np.zeros(len(allowed), int), allowed, self.menu.costs, self.menu.limit)
         return FixedList.of(self.menu, scene.rows.unit_ids, search(objective, problem, self.effort))
@@ -101,20 +64,16 @@ class Allocator:
         )
 
     def responses(self, scene: Scene) -> Responses:
-        rows, around = (
-            scene.rows,
-            Surroundings.of(scene.features, self.telling, scene.neighbours, len(self.menu)),
-        )
-        extras = np.vstack([self.extras, np.zeros(len(self.menu))])[places(rows, self.ids)]
-        return Responses(self.response, around, rows.frame, extras)
+        extras = np.vstack([self.extras, np.zeros(len(self.menu))])[places(scene.rows, self.ids)]
+        return self.surrogate.responses(scene.features, scene.neighbours, scene.rows.frame, extras)
 
     def allowed(self, scene: Scene) -> np.ndarray:
-        tried = self.support is None or self.support(scene.features) > 0
+        tried = self.support is None or mlp.forward(self.support, scene.features) > 0
         return (tried & scene.eligible[:, None]) | (np.arange(len(self.menu)) == 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        support = self.support.arrays("support") if self.support else {}
-        return {"extras": self.extras, "telling": self.telling, **self.response.arrays("response"), **support}
+        networks = named(response=self.surrogate.weights, support=self.support or {})
+        return {"extras": self.extras, "telling": self.surrogate.telling, **networks}
 
     def settings(self) -> dict[str, Any]:
         return {"menu": self.menu.to_dict(), "ids": self.ids, "effort": self.effort._asdict()}
@@ -126,9 +85,8 @@ class Allocator:
             raise ValueError("The search would not end.")
         return cls(
             Menu.from_dict(settings["menu"], space),
-            arrays["telling"],
-            Network.restore(arrays, "response"),
-            Network.restore(arrays, "support") if "support.last.bias" in arrays else None,
+            Surrogate(arrays["telling"], section(arrays, "response")),
+            section(arrays, "support") or None,
             effort,
             settings["ids"],
             arrays["extras"].reshape(len(settings["ids"]), len(settings["menu"]["costs"])),

@@ -8,8 +8,7 @@ from scipy import optimize, special
 
 from knockon.data.actions import ActionSpace, Labels
 from knockon.nuisance.basis import Basis
-from knockon.nuisance.dynamics.states import coupled
-from knockon.nuisance.outcome import OutcomeFit
+from knockon.nuisance.behaviour.distributions import Categorical, Mixture, coupled
 from knockon.policies import Decision
 
 SAMPLE = 20_000
@@ -38,11 +37,6 @@ class Behaviour:
         slopes = np.linalg.solve(columns.T @ columns + np.diag(penalty), columns.T @ numbers)
         return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6)
 
-    @classmethod
-    def of(cls, fit: OutcomeFit) -> Self:
-        design, _, actions, _ = fit.sections.training_set
-        return cls.fit(fit.regression.basis, fit.sections.sample.log.space, design.features, actions)
-
     def _linear(self, features: np.ndarray) -> np.ndarray:
         chunks = np.array_split(features, len(features) // SAMPLE + 1)
         return np.concatenate([self.basis.covariates(chunk) @ self.slopes for chunk in chunks])
@@ -63,19 +57,22 @@ class Behaviour:
             return coupled(special.softmax(new, axis=1), special.softmax(old, axis=1), marks, rng)
         return taken + (new - old) * self.space.scale
 
-    def overlap(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def rate(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """How often the log takes each row's action with such covariates, as a share of what is usual."""
-        linear = self._linear(features)
-        if isinstance(self.space, Labels):
-            chance = special.softmax(linear, axis=1)[np.arange(len(actions)), actions]
-            return chance / np.where(self.usual > 0, self.usual, np.inf)[actions]
-        distance = np.abs(self.space.encode(actions) - linear) / self.usual
-        margin = 0.02 * (self.space.high - self.space.low)
-        inside = (actions >= self.space.low - margin) & (actions <= self.space.high + margin)
-        return (np.exp(-(distance**2) / 2) * inside).min(axis=1)
+        linear, space = self._linear(features), self.space
+        if isinstance(space, Labels):
+            odds = Categorical(linear[:, space.ranking[1:]] - linear[:, space.ranking[:1]])
+            return (
+                np.exp(odds.log_chance(space.encode(actions)))
+                / np.where(self.usual > 0, self.usual, np.inf)[actions]
+            )
+        normal, margin = Mixture.normal(linear, self.usual), 0.02 * (space.high - space.low)
+        inside = ((actions >= space.low - margin) & (actions <= space.high + margin)).all(axis=1)
+        return np.exp((normal.log_chance(space.encode(actions)) - normal.peak()) / space.width) * inside
 
 
 def _logistic(columns: np.ndarray, taken: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """Minimises −Σ log softmax(x·β)[a] + Σ penalty·β²/2 (le Cessie and van Houwelingen 1992)."""
     # In whitened coordinates a few quasi-Newton steps are enough.
     whiten = np.linalg.inv(np.linalg.cholesky(columns.T @ columns / 4 + np.diag(penalty))).T
 

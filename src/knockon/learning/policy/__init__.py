@@ -1,0 +1,1 @@
+"""How a learned policy acts. A change here changes what saved files do, and so needs a new format version."""

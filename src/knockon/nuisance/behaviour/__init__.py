@@ -1,0 +1,2 @@
+"""The behaviour policy: one family of distributions, whose parameters are linear in a basis or come from a
+network."""
