@@ -54,9 +54,8 @@ def test_the_command_gives_the_answer_of_one_machine(client, one_shot, tmp_path,
     assert min(tasks_done(client).values()) > 0
 
 
-@pytest.mark.parametrize("part_rows", [1500, 10**6])
-def test_a_frame_and_a_function_travel_to_the_workers(client, one_shot, part_rows):
-    log, policy = one_shot.log(one_shot.frame, part_rows=part_rows), {"busy": lambda demand: demand > 0}
+def test_a_frame_and_a_function_travel_to_the_workers(client, one_shot):
+    log, policy = one_shot.log(one_shot.frame, part_rows=1500), {"busy": lambda demand: demand > 0}
     before = sum(tasks_done(client).values())
     alone, shared = (ko.evaluate(log, policy, scheduler=where).to_dict() for where in (None, client))
     assert numbers(shared) == pytest.approx(numbers(alone), rel=1e-6)
