@@ -12,7 +12,7 @@ from knockon.estimators.findings import Findings
 from knockon.estimators.protocol import Estimator
 from knockon.estimators.wording import caveats_of, estimand
 from knockon.options import Keywords, Options
-from knockon.parallel import computing
+from knockon.parallel import computing, require_workers
 from knockon.policies import Policy, Rule, as_policies
 from knockon.policies.choices import Choices
 from knockon.results.effects import Effects
@@ -105,6 +105,7 @@ class Fitted:
     def fit_of(self, kind: type[Kind], horizon: Horizon) -> Kind:
         key = kind, horizon, self.options.for_the_fit
         if (fit := self._fits.get(key)) is None:
+            require_workers(self.options.scheduler)
             with computing():
                 fit = self._fits[key] = kind.fit(self.data, horizon, self.options)
             for old in list(self._fits)[1 : 1 - MOST_FITS]:

@@ -49,6 +49,12 @@ def run_all(
             yield from _in_order(partial(_submit, client, function), items, ahead)
 
 
+def require_workers(scheduler: Scheduler) -> None:
+    if scheduler is not None:
+        with _connected(scheduler):
+            pass
+
+
 @contextmanager
 def computing() -> Iterator[None]:
     """The settings under which anything is fitted.

@@ -11,6 +11,7 @@ from knockon import worlds
 from knockon.cli import COMMANDS, app
 from knockon.cli.options import FitOptions, LogOptions, ValueOptions
 from knockon.io.study import read_study
+from knockon.options import Options
 
 
 def test_check_finds_the_design_and_each_policys_actions(knockon, rides):
@@ -132,9 +133,9 @@ def test_the_options_are_the_librarys_keywords():
         return {name: value.default for name, value in inspect.signature(function).parameters.items()}
 
     assert defaults(LogOptions).keys() - {"study"} == defaults(ko.Log.from_table).keys() - {"table"}
-    library = defaults(ko.evaluate)
+    library = defaults(Options)
     command = defaults(app["evaluate"].default_command) | defaults(FitOptions) | defaults(ValueOptions)
-    for name in library.keys() - {"log", "policies", "treated", "progress"}:
+    for name in library.keys() - {"treated", "progress"}:
         assert command[name] == library[name]
 
 

@@ -27,7 +27,7 @@ def investing(episodes, steps):
 def listing(log, ids):
     menu = Menu(np.arange(2, dtype=np.int32), np.arange(2.0), len(ids))
     return LearnedPolicy(
-        FixedList(menu, ids, np.ones(len(ids), np.int32)), View.of(log, False, None), log.space
+        FixedList(menu, ids, np.ones(len(ids), np.int32)), View.of(ko.Dataset.of(log), False, None), log.space
     )
 
 
@@ -99,7 +99,7 @@ def test_a_policy_runs_on_a_log_with_fewer_categories():
 
 def test_an_observation_takes_its_step_from_its_time():
     log = ko.Log.from_table(investing(10, 4), episode="e", time="t", **ROLES | {"covariates": "s,t"})
-    view = View.of(log, False, None)
+    view = View.of(ko.Dataset.of(log), False, None)
     assert view.observe([0, 3], 0).step == view.observe({"s": 0, "t": 3}, 0).step == 3
 
 

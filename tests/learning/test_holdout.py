@@ -32,12 +32,12 @@ def test_reported_value_is_that_of_the_saved_policy_on_the_unseen_days(ring, lea
     again = ko.evaluate(split.unseen, {"saved": f"@{tmp_path / 'p.knockon'}", "simple": learned.simple.rule})
     assert again["saved"] == learned.estimate
     assert again.contrast("saved", "simple") == learned.simple.gives_up
-    assert not set(split.seen.episode_ids) & set(split.unseen.episode_ids)
+    assert not set(split.seen.at_hand.episode_ids) & set(split.unseen.at_hand.episode_ids)
 
 
 def test_held_out_outcomes_do_not_reach_the_policy():
     log = worlds.make("competing", units=600, days=1).log(0)
-    spoiled = replace(log, outcome=np.where(split_of(log).unseen.scored, -log.outcome, log.outcome))
+    spoiled = replace(log, outcome=np.where(split_of(log).unseen.at_hand.scored, -log.outcome, log.outcome))
     first, second = (ko.learn(each, budget=50, kind="list", curve=False) for each in (log, spoiled))
     assert len(first.policy.units) == 50 and first.policy.units == second.policy.units
     assert first.estimate.value == pytest.approx(-second.estimate.value, rel=0.1)
@@ -62,7 +62,7 @@ def stocking(delivery):
 
 
 def test_how_held_out_states_move_reaches_the_judge_and_not_the_search():
-    held = split_of(stocking(1)).unseen.scored[:80]
+    held = split_of(stocking(1)).unseen.at_hand.scored[:80]
     learned = ko.learn(stocking(np.where(held, -4, 1)), horizon=2, kind="list", curve=False)
     assert held.sum() == 24 and len(learned.policy.units) == 80
     assert learned.result.contrast("learned", "none").value == pytest.approx(-4, abs=0.2)
@@ -76,7 +76,7 @@ def test_a_gain_in_neighbourhoods_that_the_log_seldom_shows_is_not_smoothed_away
     log = ko.Log.from_table(table, unit="u", group="g", action="a", outcome="y", covariates=[])
     menu = Menu(np.arange(2, dtype=np.int32), np.arange(2.0), 1200)
     listed = FixedList.of(menu, log.unit_ids, 1 * ((group < 200) & (unit % 8 < 6)))
-    policy = LearnedPolicy(listed, View.of(log, True, None), log.space)
+    policy = LearnedPolicy(listed, View.of(ko.Dataset.of(log), True, None), log.space)
     found = ko.evaluate(log, {"listed": policy}, extrapolate=True)["listed"]
     assert found.low < 3 / 8 < found.high and found.value == pytest.approx(3 / 8, abs=0.15)
     typed = ko.evaluate(log, {"typed": "u::INT < 1600 AND u::INT % 8 < 6"})["typed"]

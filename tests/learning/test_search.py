@@ -7,9 +7,9 @@ from scipy import sparse
 from knockon.data.neighbours import Neighbours
 from knockon.learning.allocation.simulated import Simulated
 from knockon.learning.policy.search import FULL, QUICK, Problem, search
+from knockon.nets import mlp
 from knockon.nuisance.response.random_effects import random_effects
 from knockon.nuisance.response.surrogate import Responses, Surroundings
-from knockon.worlds.network import Network
 
 
 class Pairs:
@@ -102,13 +102,13 @@ def test_local_rescoring_equals_scoring_from_scratch(graph):
     def inputs(levels):
         return np.hstack([around.fixed, around.moving(slice(None), around.heard(levels))])
 
-    shapes = {"first": (inputs(np.zeros(12, int)).shape[1], 5), "second": (5, 5), "last": (5, 3)}
+    shapes = {"psi0": (inputs(np.zeros(12, int)).shape[1], 5), "psi1": (5, 5), "out": (5, 3)}
     weights = {f"{name}.weight": rng.normal(size=shape) for name, shape in shapes.items()}
-    network = Network(weights | {f"{name}.bias": rng.normal(size=shape[1]) for name, shape in shapes.items()})
+    network = weights | {f"{name}.bias": rng.normal(size=shape[1]) for name, shape in shapes.items()}
     extras = rng.normal(size=(12, 3))
 
     def total(levels):
-        return (network(inputs(levels)) + extras)[np.arange(12), levels].sum()
+        return (mlp.forward(network, inputs(levels)) + extras)[np.arange(12), levels].sum()
 
     responses, levels = Responses(network, around, np.zeros(12, int), extras), np.zeros(12, int)
     for _ in range(5):

@@ -131,7 +131,7 @@ def test_only_scored_units_count():
 def test_an_action_never_tried_where_the_policy_goes_is_unsupported():
     table = ring()
     table = rows(table, (table["s"] != 0) | (table["a"] == 1))
-    assert estimate(table, "0", roles={"ends": "cutoff"})["p"].status == "unsupported"
+    assert estimate(table, "0", roles={"ends": "cutoff", "unbalanced": True})["p"].status == "unsupported"
 
 
 def test_baird_gets_the_right_value():
@@ -140,12 +140,12 @@ def test_baird_gets_the_right_value():
     assert [result[name].value for name in world.policies] == pytest.approx([0, 50], abs=1e-3)
 
 
-def test_baird_with_noisy_features_is_right_or_says_that_it_diverged():
+def test_baird_with_noisy_features_gets_the_right_value():
     world, rng = worlds.make("baird"), np.random.default_rng(0)
     table = world.table(0)
     table |= {name: rng.normal(table[name], 0.1) for name in world.roles["covariates"]}
     found = ko.evaluate(ko.Log.from_table(table, **world.roles), {"solid": "1"}, **world.options)["solid"]
-    assert found.status == "diverged" or found.value == pytest.approx(0, abs=1)
+    assert found.status == "ok" and found.low <= 0 and found.high < 0.3
 
 
 def test_a_state_that_the_policy_doubles_without_end_diverges():
@@ -245,7 +245,7 @@ def test_a_hidden_state_brings_in_history():
     result = estimate(delayed(1), "1")
     assert result["p"].value == pytest.approx(9, abs=0.4)
     assert result["p"].status == "ok"
-    assert any("p's fit remembers 2 steps" in note for note in result.notes)
+    assert any("p's fit remembers 3 steps" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("history", [0, 1])
@@ -285,4 +285,4 @@ def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed):
     torque = "CASE WHEN c > 0.85 THEN -10 * atan2(s, c) - 2 * v ELSE -10 * (v * v / 30 + c - 1) * v END"
     rule = f"greatest(-2, least(2, {torque}))"
     found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99)["p"]
-    assert found.status == "diverged" or found.low < -130 < found.high
+    assert found.status == "weak" and found.low < -130 < found.high

@@ -7,9 +7,8 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.one_shot.scores import measure
-from knockon.options import Options
+from knockon.nuisance.riesz import Riesz
 from knockon.policies import Decision
 
 POLICIES = {"all": "1", "none": "0"}
@@ -45,20 +44,22 @@ def test_a_linear_world_gives_what_least_squares_gives(ring, answer):
     [("direct", "auto"), ("is", "auto"), ("dr", "exact"), ("dr", "match"), ("dr", "rkhs"), ("is", "exact")],
 )
 def test_every_method_covers(ring, method, weighting):
-    result = ko.evaluate(ring.log(), POLICIES, method=method, weighting=weighting)
+    noisy = (method, weighting) == ("is", "exact")  # one row in eight has any weight, and no model helps
+    log = ring.log(ring.table(days=1500 if noisy else 60))
+    result = ko.evaluate(log, POLICIES, method=method, weighting=weighting)
     gain = result.contrast("all", "none")
     assert result.method == method
     assert gain.low < -1 < gain.high
-    assert gain.value == pytest.approx(-1, abs=1.5 if (method, weighting) == ("is", "exact") else 0.3)
+    assert gain.value == pytest.approx(-1, abs=0.3)
 
 
 def test_weights_remove_the_bias_of_a_poor_outcome_model(ring):
     log = ring.log()
-    fit = OneShotEstimator.of(log, Options()).fit
+    fit = ko.fit(log).estimator().outcome
     blind = replace(fit.regression, slopes=0 * fit.regression.slopes, effects=0 * fit.regression.effects)
     decisions = [(a, Decision(log.space.parse(np.full(len(log), a)))) for a in (1, 0)]
     poor, _ = measure(
-        replace(fit, regression=blind),
+        Riesz(replace(fit, regression=blind)),
         lambda scorer: [(a, scorer.target(each, None)) for a, each in decisions],
     )
     treated, untreated = poor[1].doubly_robust(), poor[0].doubly_robust()

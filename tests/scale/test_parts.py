@@ -8,10 +8,10 @@ from knockon.estimators.rollout import model as rollouts
 
 
 def agree(parted, whole):
-    """Their networks differ, and over time that is most of the error."""
+    """They share their folds. Only their networks' batches and their random draws differ."""
     for pair, expected in whole.contrasts.items():
-        assert parted.contrasts[pair].value == pytest.approx(expected.value, abs=2.5 * expected.std_error)
-        assert 0.5 < parted.contrasts[pair].std_error / expected.std_error < 2
+        assert parted.contrasts[pair].value == pytest.approx(expected.value, abs=0.75 * expected.std_error)
+        assert 0.7 < parted.contrasts[pair].std_error / expected.std_error < 1.4
 
 
 @pytest.mark.parametrize("cluster", [None, "unit"])
@@ -74,12 +74,11 @@ def test_the_first_step_and_the_long_run(over_time):
     assert average["logged"].value == pytest.approx(frame.outcome.mean())
 
 
-def test_fitted_q_in_groups(graph_free):
+def test_fitted_q(graph_free):
     log = graph_free.log(part_rows=len(graph_free.frame) // 20)
     result = graph_free.evaluate(log)
     graph_free.holds_the_truth(result)
     agree(result, graph_free.evaluate(graph_free.log()))
-    assert "3 groups of episodes" in result.notes[-1]
 
 
 def test_the_other_verbs(one_shot, tmp_path):
@@ -133,10 +132,9 @@ def test_effects_where_each_part_shows_one_action():
     assert not effects.notes
 
 
-def test_each_group_for_fitted_q_sees_both_actions():
+def test_fitted_q_where_each_part_shows_one_action():
     log = switched_by_day(32, lambda day: day // 8 % 2, unit="zone", time="hour")
     result = ko.evaluate(log, {"on": "1", "off": "0"})
-    assert "4 groups of episodes" in result.notes[-1]
     assert result.contrast("on", "off").value == pytest.approx(2, abs=0.3)
 
 

@@ -124,7 +124,9 @@ def test_one_short_episode_is_noticed(frame, tmp_path):
 
 def test_a_bad_cell_in_a_later_part_is_named(frame, tmp_path):
     frame.to_parquet(tmp_path / "log.parquet")
-    unsampled = next(day for day in range(40) if str(day) not in read(tmp_path / "log.parquet").episode_ids)
+    unsampled = next(
+        day for day in range(40) if str(day) not in read(tmp_path / "log.parquet").sample().episode_ids
+    )
     frame.loc[80 * unsampled, "sales"] = np.inf
     frame.to_parquet(tmp_path / "log.parquet")
     with pytest.raises(ko.InputError, match=rf"'sales' of episodes .*'{unsampled}'.* is infinite"):
@@ -179,7 +181,7 @@ def test_users_who_seldom_return_and_keep_their_action_are_not_split_by_episode(
     options = {"graph": None, "directed": None, "time": None}
     frame.assign(zone=user).to_parquet(tmp_path / "anew.parquet")
     frame.assign(zone=user, offer=user % 2).to_parquet(tmp_path / "kept.parquet")
-    assert read(tmp_path / "anew.parquet", **options).store
+    assert isinstance(read(tmp_path / "anew.parquet", **options), ko.Dataset)
     assert read(tmp_path / "kept.parquet", **options).assigned_by_unit
     assert read(tmp_path / "anew.parquet", unit=None, **options).extent == (3200, 3200, 40)
 

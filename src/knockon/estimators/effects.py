@@ -62,6 +62,9 @@ def find_effects(
     untreated = {share: parts.found["untreated", share] for share in SHARES}
     (few, many), (low, high) = (_widest(each, options) for each in (untreated, overall))
 
+    alone = not (parts.notes or estimator.outcome.design.neighbours.kinds)
+    direct = overall[1] - overall[0] if alone else parts.direct(None)
+
     def point(share: float) -> ExposurePoint:
         values = overall[share], untreated[share], parts.found["treated", share]
         everyone, without, given = (findings.estimate(each, options, findings.limits) for each in values)
@@ -70,7 +73,7 @@ def find_effects(
     return Effects(
         subject.partition(" had the policy")[0].rstrip(",") + ".",
         options.level,
-        findings.estimate(parts.direct(None), options),
+        findings.estimate(direct, options),
         findings.estimate(parts.among_exposed(untreated[many] - untreated[few]), options),
         findings.estimate(parts.among_all(overall[high] - overall[low]), options),
         {

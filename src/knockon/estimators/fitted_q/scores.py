@@ -115,10 +115,8 @@ class Inquiry:
     def _sharpened(self, fit: QFit) -> tuple["Inquiry", QFit]:
         """Weighted least squares, with weights that read only the state and action.
 
-        If that predicts worse, the innovations were no noise but the columns' own errors. The first fit then
-        stays, and the distance between the two shows how much those errors matter. In a table, a cell's rows
-        are
-        all alike, so no weighting could change the fit.
+        If that predicts worse, the residuals were no noise but the columns' own errors, and the first fit
+        stays. In a table, a cell's rows are all alike, so no weighting could change the fit.
         """
         basis = self.question.basis
         if (
@@ -127,10 +125,10 @@ class Inquiry:
         ):
             return self, fit
         weighted = self._asking(noise=noise)
-        if not isinstance(again := weighted.solve(), QFit):
-            return self, replace(fit, sway=np.inf)
-        if again.whole.penalty[0] > fit.whole.penalty[0] or predicts_worse(self.walk, again, fit):
-            return self, replace(fit, sway=again.direct - fit.direct)
+        if not isinstance(again := weighted.solve(), QFit) or predicts_worse(self.walk, again, fit):
+            return self, replace(fit, rough=True)
+        if again.whole.penalty[0] > fit.whole.penalty[0]:
+            return self, replace(fit, rough=True)
         return weighted, again
 
     def _judged(self, fit: QFit) -> QFinding:
@@ -155,10 +153,7 @@ class Inquiry:
                 support.judge(even, sections.dependence),
                 _judge_unlogged(fit),
             )
-            rough = (
-                abs(fit.sway) > 2 * np.linalg.norm(np.bincount(sections.dependence.block, by_cell))
-                and not log.neighbours.kinds
-            )
+            rough = fit.rough and not log.neighbours.kinds
             verdict = worst(ROUGH, verdict) if rough else verdict
             verdict = worst(verdict, UNTIMED) if self.walk.columns.dated and not setting.timed else verdict
             verdict = (

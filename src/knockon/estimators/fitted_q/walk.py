@@ -101,8 +101,8 @@ class QFit:
     whole: LSTD
     without: dict[int, LSTD]
     """For each fold, the fit that never saw it."""
-    sway: float = 0.0
-    """Where the columns cannot express Q: how far the value moves when rows are weighted another way."""
+    rough: bool = False
+    """Whether the columns cannot express Q, as shown by a fit with the rows weighted another way."""
 
     @classmethod
     def of(cls, by_fold: dict[int, Sums], start: np.ndarray, marks: int, setting: Setting) -> Self | None:

@@ -19,7 +19,7 @@ from knockon.io.logs.assemble import as_conditions_see, assemble
 from knockon.io.logs.screening import review
 from knockon.io.logs.vocabulary import Reading, Vocabulary
 from knockon.io.parquet_dataset.survey import Scratch, Survey, distinct, keep_episodes, survey
-from knockon.io.tables.parquet import Parquet, count_rows
+from knockon.io.tables.parquet import Parquet
 from knockon.io.tables.parts import list_parts
 from knockon.io.tables.table import Table
 from knockon.policies.expression import Expression
@@ -33,10 +33,11 @@ def stored_log(path: Path, reading: Reading) -> Log | Dataset | None:
     if not (reading.roles.episode or reading.roles.episode_length):
         return None
     parquet = Parquet.of(path)
+    limits.require(rows := parquet.rows, limits.STORED_ROWS, f"rows in {path}", "Use fewer episodes.")
+    if rows <= PARTS_IN_MEMORY * reading.part_rows:
+        return None
     with parquet.connected() as db:
-        rows = count_rows(db)
-        limits.require(rows, limits.STORED_ROWS, f"rows in {path}", "Use fewer episodes.")
-        found = survey(db, parquet, reading, rows) if rows > PARTS_IN_MEMORY * reading.part_rows else None
+        found = survey(db, parquet, reading, rows)
     if found is None or len(found.catalogue.ids) < MANY_EPISODES:
         return None
     store = ParquetStore.of(parquet, found)
@@ -47,14 +48,14 @@ def stored_log(path: Path, reading: Reading) -> Log | Dataset | None:
     log = data.at_hand
     useful = np.bincount(log.episode, log.known) > 0
     enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= MANY_EPISODES
-    if not enough or _assigned_by_unit(log):
+    if not enough or _assigned_by_unit(data):
         return None
     return Dataset(review(log, sampled=True), store) if data.store else review(log)
 
 
-def _assigned_by_unit(sample: Log) -> bool:
+def _assigned_by_unit(data: Dataset) -> bool:
     """Units that seldom return look new in a sample, so only those that it shows again are asked."""
-    rows, units, _ = sample.extent
+    (rows, units, _), sample = data.extent, data.at_hand
     again = np.flatnonzero(np.bincount(sample.unit)[sample.unit] > 1)
     return 2 * units <= rows and len(again) > 0 and sample.take(again).assigned_by_unit
 

@@ -73,8 +73,11 @@ def _sniff(db: duckdb.DuckDBPyConnection, sample: Path, head: str, wanted: set[s
         "quote = '\"', escape = '\"', ignore_errors = true, all_varchar = true, max_line_size = "
         f"{4 * limits.LINE_BYTES}"
     )
-    found = db.sql(f"SELECT Delimiter, len(Columns) FROM sniff_csv({literal(str(sample))}, {options})")
-    separator, columns = found.fetchall()[0]
+    try:
+        found = db.sql(f"SELECT Delimiter, len(Columns) FROM sniff_csv({literal(str(sample))}, {options})")
+        separator, columns = found.fetchall()[0]
+    except duckdb.InvalidInputException:  # none of its separators fits the quotation marks
+        return " "
     if not wanted and separator == ",":  # with no header to go by, commas may lie within the ids
         separator = next((mark for mark in "\t;|" if all(mark in line for line in lines[first:])), separator)
     return separator if columns > 1 or fold("".join(lines[first : first + 1]).strip('"')) in wanted else " "

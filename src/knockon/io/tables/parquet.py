@@ -54,6 +54,10 @@ class Parquet:
         return cls(path, {part.absolute(): keys for part, keys in parts.items()}, fields, faults)
 
     @property
+    def rows(self) -> int:
+        return sum(_footer(part).num_rows for part in self.parts)
+
+    @property
     def partitions(self) -> list[str]:
         keys = dict.fromkeys(key for keys in self.parts.values() for key in keys)
         return [key for key in keys if key.lower() not in map(str.lower, self.fields)]
@@ -137,19 +141,15 @@ class Parquet:
 @contextmanager
 def open_parquet(path: Path) -> Iterator[Table]:
     parquet = Parquet.of(path)
+    way_out = (
+        "A larger log is read by episode: it needs `episode` or `episode_length`, outcomes in most "
+        "episodes, and actions that were not assigned to units once and for all."
+    )
+    limits.require(parquet.rows, limits.ROWS, f"rows in {path}", way_out)
     with parquet.connected() as db:
-        way_out = (
-            "A larger log is read by episode: it needs `episode` or `episode_length`, outcomes in most "
-            "episodes, and actions that were not assigned to units once and for all."
-        )
-        limits.require(count_rows(db), limits.ROWS, f"rows in {path}", way_out)
         form = f"{len(parquet.parts):,} Parquet files" if len(parquet.parts) > 1 else "Parquet"
         form += f", partitioned by {', '.join(parquet.partitions)}" * bool(parquet.partitions)
         yield parquet.table(db, "files", str(path), form)
-
-
-def count_rows(db: duckdb.DuckDBPyConnection) -> int:
-    return db.sql("SELECT count(*) FROM files").fetchall()[0][0]
 
 
 def has_shapes(path: Path) -> bool:

@@ -7,7 +7,7 @@ the logged actions leave no trace keeps its logged path, but for the little that
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from knockon.inference.tests import score_test
 from knockon.nuisance.basis import Role
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch
-from knockon.nuisance.design.sections import Section
+from knockon.nuisance.design.sections import Section, merged
 from knockon.nuisance.dynamics.states import Quantity, State
 from knockon.nuisance.outcome import FITS, OutcomeFit, OutcomeModel
 from knockon.nuisance.partial import partial_out
@@ -32,6 +32,7 @@ CHANCE = 0.01
 CLAIMS = 6
 """How many states' fitted responses to the actions are tried as causes, beside a state's own."""
 SLOWEST = 0.98
+TESTED_ROWS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +55,29 @@ class Exogenous:
 def find_exogenous(
     fit: OutcomeFit, states: list[State], behaviour: Behaviour, options: Options
 ) -> tuple[Exogenous, ...]:
-    """Tests, on the rows at hand, whether the actions predict each number. The slopes use every row."""
+    """Tests, on rows from every part, whether the actions predict each number. The slopes use every row."""
     sections, log = fit.sections, fit.sections.sample.log
     outputs = 1 + np.cumsum([0, *(state.width for state in states)])
     numbers = {
         state.name: int(at) for state, at in zip(states, outputs, strict=False) if isinstance(state, Quantity)
     }
     features = [log.encoder.slices[name].start for name in numbers]
-    tracer = _Tracer(fit.regression, fit.roles, behaviour, features, options.portable())
-    if not numbers or (traces := tracer.traces(sections.sample)) is None:
+    steps = min(STEPS_AHEAD, (log.step.max() + 1) // 2)  # short episodes are not looked far into
+    tracer = _Tracer(fit.regression, fit.roles, behaviour, features, steps, options.portable())
+    if not numbers:
         return ()
+    surveyed = list(
+        sections.map(partial(tracer.survey, TESTED_ROWS / sections.census.rows), "Tracing the actions")
+    )
+    if not (some := [traces for traces, _ in surveyed if traces is not None]):
+        return ()
+    traces, sums, exogenous = merged(some), np.sum([sums for _, sums in surveyed], axis=0), []
+    dependence = Dependence("episodes", traces.episode) if sections.data.is_large else sections.dependence
     unmoved = [
         (index, name)
         for index, (name, output) in enumerate(numbers.items())
-        if traces.show_nothing(index, output, sections.sample_dependence)
+        if traces.show_nothing(index, output, dependence)
     ]
-    if not unmoved:
-        return ()
-    sums, exogenous = reduce(np.add, sections.map(tracer.sums, "Fitting the states that drift")), []
     for index, name in unmoved:
         spread, feature = cast(Scaled, log.encoder.parts[name]).scale, features[index]
         slopes = _slopes(sums[:, :, : len(tracer.plain)], sums[:, :, len(tracer.plain) + index])
@@ -89,19 +95,18 @@ class _Traces(NamedTuple):
     futures: np.ndarray
     """Rows × numbers × steps ahead."""
     actions: np.ndarray
-    scale: np.ndarray
-    """Of the `actions` as the regression has them."""
     claims: np.ndarray
     """What the fit says that the logged actions did to each state, beside redrawn ones."""
     weight: np.ndarray
-    spent: float
+    episode: np.ndarray
+    spent: np.ndarray
+    """The share of each row's freedom that the covariates took."""
 
     def show_nothing(self, number: int, output: int, dependence: Dependence) -> bool:
         """The claims put to the test any effect that the fit has found, however it averages out."""
         tried = np.hstack([self.claims[:, [output - 1]], self.actions, self.claims[:, :CLAIMS]])
-        found = self.spent < 0.5 and score_test(
-            self.futures[:, number], tried, self.weight, dependence, self.spent
-        )
+        spent = float(self.spent.mean())
+        found = spent < 0.5 and score_test(self.futures[:, number], tried, self.weight, dependence, spent)
         return bool(found and found.p_value > CHANCE)
 
 
@@ -111,28 +116,28 @@ class _Tracer:
     roles: np.ndarray
     behaviour: Behaviour
     features: list[int]
+    steps: int
     options: Options
 
     @property
     def plain(self) -> np.ndarray:
         return np.flatnonzero(self.roles == Role.MAIN)[1:]
 
-    def traces(self, section: Section) -> _Traces | None:
-        return section.once(self, lambda: self._traces(section))
-
-    def sums(self, section: Section) -> np.ndarray:
-        """Folds × actions × (actions, then numbers a step later): the normal equations."""
+    def survey(self, share: float, section: Section) -> tuple[_Traces | None, np.ndarray]:
+        """A `share` of a part's traces; and the normal equations, folds × actions × (actions, numbers)."""
         sums = np.zeros((FOLDS, len(self.plain), len(self.plain) + len(self.features)))
-        if (traces := self.traces(section)) is not None:
-            actions = traces.actions * traces.scale
-            both = np.hstack([actions, traces.futures[:, :, 0]])
-            sums += [
-                (actions.T * traces.weight * (section.design.fold == fold)) @ both for fold in range(FOLDS)
-            ]
-        return sums
+        if (found := self._traces(section)) is None:
+            return None, sums
+        traces, scale = found
+        actions, fold = traces.actions * scale, section.design.fold
+        both = np.hstack([actions, traces.futures[:, :, 0]])
+        sums += [(actions.T * traces.weight * (fold == each)) @ both for each in range(FOLDS)]
+        kept = self.options.rng("traces" + section.name).random(len(fold)) < (share if section.name else 1)
+        return _Traces(*(field[kept] for field in traces)), sums
 
-    def _traces(self, section: Section) -> _Traces | None:
-        log, ahead = section.log, _rows_ahead(section.log)
+    def _traces(self, section: Section) -> tuple[_Traces, np.ndarray] | None:
+        """With the scale that the regression gives the actions."""
+        log, ahead = section.log, _rows_ahead(section.log, self.steps)
         weight = section.design.weight * (ahead[:, -1] >= 0)
         if not weight.any():
             return None
@@ -142,14 +147,11 @@ class _Tracer:
         values = np.hstack([causes / scale, futures.reshape(len(log), -1)], dtype=np.float64)
         left, used = partial_out(partial(self._covariates, section), usual, values, weight, section.design)
         actions, claims, later = np.split(left, [count, len(scale)], axis=1)
-        return _Traces(
-            later.reshape(futures.shape),
-            actions,
-            scale[:count],
-            claims,
-            weight,
-            used / np.count_nonzero(weight),
+        spent, episode = (
+            np.full(len(log), used / np.count_nonzero(weight)),
+            section.part.episodes[log.episode],
         )
+        return _Traces(later.reshape(futures.shape), actions, claims, weight, episode, spent), scale[:count]
 
     def _covariates(self, section: Section) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Piece by piece: the constant, and the columns of the basis that no action changes."""
@@ -180,10 +182,10 @@ class _Tracer:
         return causes, usual
 
 
-def _rows_ahead(log: Log) -> np.ndarray:
-    """Rows × steps: the unit's next rows, or -1. Short episodes are not looked far into."""
+def _rows_ahead(log: Log, steps: int) -> np.ndarray:
+    """Rows × steps: the unit's next rows, or -1."""
     ahead = [log.successor]
-    while len(ahead) < min(STEPS_AHEAD, log.step.max() / 2):
+    while len(ahead) < steps:
         ahead.append(np.where(ahead[-1] >= 0, log.successor[ahead[-1]], -1))
     return np.column_stack(ahead)
 
