@@ -6,7 +6,7 @@ from itertools import combinations
 import common
 import numpy as np
 
-from knockon.data.assignment import unit_links
+from knockon.data.assignment.blocks import unit_links
 from knockon.data.rows import Rows
 from knockon.learning.allocation.simulated import Simulated
 from knockon.learning.policy.search import Problem, search

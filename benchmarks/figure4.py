@@ -4,15 +4,13 @@ With --peers, LightGBM on neighbour means runs on the same logs.
 """
 
 import time
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
 import common
 import numpy as np
 
-from knockon.estimators.one_shot.estimator import OneShotEstimator
-from knockon.options import Options
+import knockon as ko
 from knockon.policies import as_policy
 
 KAPPAS = (0.2, 0.4, 0.6, 0.8)
@@ -24,14 +22,12 @@ METHODS = {"direct": "direct", "dr": "doubly robust"}
 def estimates(spec, pooling, seed):
     """Methods × policies, from one fit; and the seconds for the fit and the last method."""
     world, start = common.world(spec), time.perf_counter()
-    log = world.log(seed)
-    policies = {name: as_policy(rule, log) for name, rule in world.policies.items()}
-    study = OneShotEstimator.of(log, Options(neighbours=pooling, seed=seed))
+    model = ko.fit(world.log(seed), neighbours=pooling, seed=seed)
     values, fitted = [], time.perf_counter() - start
     for method in METHODS:
         start = time.perf_counter()
-        found = replace(study, options=replace(study.options, method=method)).find(policies).policies
-        values.append([found[name].scores.value for name in policies])
+        found = model.evaluate(world.policies, method=method, extrapolate=True)
+        values.append([found[name].value for name in world.policies])
     return values, fitted + time.perf_counter() - start
 
 
@@ -46,7 +42,7 @@ def least_squares(spec, seed):
     world, linear = common.world(spec), spec.endswith("=linear")
     log = world.log(seed)
     slopes = np.linalg.lstsq(true_features(log, log.actions, linear), log.outcome)[0]
-    chosen = [as_policy(rule, log).actions for rule in world.policies.values()]
+    chosen = [as_policy(rule, log).decide(log.rows).actions for rule in world.policies.values()]
     return [(true_features(log, actions, linear) @ slopes).mean() for actions in chosen]
 
 
@@ -59,7 +55,7 @@ def with_neighbour_means(log, actions):
 def lightgbm(python, spec, seeds):
     world, cases = common.world(spec), []
     for log in map(world.log, seeds):
-        chosen = [as_policy(rule, log).actions for rule in world.policies.values()]
+        chosen = [as_policy(rule, log).decide(log.rows).actions for rule in world.policies.values()]
         targets = [with_neighbour_means(log, actions) for actions in chosen]
         cases.append({"x": with_neighbour_means(log, log.actions), "y": log.outcome, "targets": targets})
     answers = common.peer(python, "lightgbm_direct.py", cases)

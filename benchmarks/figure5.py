@@ -1,8 +1,8 @@
 """Figure 5 of the Causal Deepsets paper: mean squared error in the ride-hailing world, by method.
 
 Values are on the paper's scale, (1 − discount) × ours. Its three cities are read from
-KNOCKON_DATA/paper_cities where that is set; fresh cities are drawn from seeds, and then get
-only the default method.
+KNOCKON_DATA/paper_cities where that is set; fresh cities are drawn from seeds, and then get only the default
+method.
 """
 
 import time

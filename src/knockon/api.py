@@ -1,6 +1,6 @@
 """The verbs. Each checks its arguments, asks a `Fitted`, and returns. `Keywords` lists what they share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, Unpack
 
 from knockon.data.actions import Label
@@ -49,9 +49,18 @@ def evaluate(log: Log | Dataset, policies: Policies, **keywords: Unpack[Keywords
     return unfitted(log, **keywords).evaluate(policies)
 
 
-def effects(log: Log | Dataset, **keywords: Unpack[Keywords]) -> Effects:
-    """The direct, spillover and total effects of treatment, by the share treated and by unit."""
-    return unfitted(log, **keywords).effects()
+def effects(
+    log: Log | Dataset,
+    *,
+    shares: Sequence[float] | None = None,
+    untreated: Label | None = None,
+    **keywords: Unpack[Keywords],
+) -> Effects:
+    """The direct, spillover and total effects of treatment, by the share treated and by unit.
+
+    `shares` are the treated shares to compare. With three labels or more, `untreated` names the control.
+    """
+    return unfitted(log, **keywords).effects(shares=shares, untreated=untreated)
 
 
 def trust(log: Log | Dataset, policies: Policies | None = None, **keywords: Unpack[Keywords]) -> Trust:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from knockon.data.actions import Labels, Numbers
+from knockon.data.assignment.wording import describe_assignment
 from knockon.data.codes import as_text, examples
 from knockon.data.dataset import Dataset
 from knockon.data.log import Log
@@ -61,6 +62,7 @@ def _design(log: Log, data: Dataset) -> dict[str, str]:
         "outcome": _outcome(log),
         "covariates": ", ".join(_covariate(log, name) for name in log.roles.covariates) or "none",
         "graph": _graph(log),
+        "assignment": describe_assignment(data.assignment, data.at_hand, data.extent[2]),
     }
     if log.sequential:
         design["time"] = _time(log)

@@ -1,17 +1,18 @@
 """A log with its fitted models. Every verb asks one of these, so one question has one answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
+from knockon.data.actions import Label
 from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
 from knockon.data.log import FEWEST_OUTCOMES
 from knockon.errors import InputError
 from knockon.estimators.findings import Findings
 from knockon.estimators.protocol import Estimator
-from knockon.estimators.wording import caveats_of, estimand
-from knockon.options import Keywords, Options
+from knockon.estimators.wording import assignment_of, caveats_of, estimand
+from knockon.options import Keywords, Options, treated_shares
 from knockon.parallel import computing, require_workers
 from knockon.policies import Policy, Rule, as_policies
 from knockon.policies.choices import Choices
@@ -43,7 +44,13 @@ class Fitted:
         asked = self._with(keywords)
         return asked.result(asked.score(as_policies(policies, self.data, asked.options.treated)))
 
-    def effects(self, **keywords: Unpack[Keywords]) -> Effects:
+    def effects(
+        self,
+        *,
+        shares: Sequence[float] | None = None,
+        untreated: Label | None = None,
+        **keywords: Unpack[Keywords],
+    ) -> Effects:
         """The direct, spillover and total effects of treatment, by the share treated and by unit."""
         asked, space = self._with(keywords), self.data.at_hand.space
         horizon = asked.horizon
@@ -52,11 +59,15 @@ class Fitted:
                 "Effects compare treated with untreated, but the action is a number. "
                 "Compare two doses with `evaluate`, or set `action_type` to labels."
             )
-        arms, estimator = Choices("An effect", space, asked.options.treated).switch, asked.estimator()
-        from knockon.estimators.effects import find_effects
+        arms, compared = (
+            Choices("An effect", space, asked.options.treated).arms(untreated),
+            treated_shares(shares),
+        )
+        estimator = asked.estimator()
+        from knockon.estimators.effects.find import Asked, find_effects
 
         with computing():
-            return find_effects(estimator, self.data, horizon, arms, asked.options)
+            return find_effects(estimator, self.data, horizon, Asked(arms, compared), asked.options)
 
     def trust(self, policies: Mapping[str, Rule] | None = None, **keywords: Unpack[Keywords]) -> Trust:
         """Tests of the model, and how strong a confounder would overturn each gain."""
@@ -93,14 +104,16 @@ class Fitted:
 
     def result(self, findings: Findings, notes: tuple[str, ...] = ()) -> Result:
         notes = self.data.notes + caveats_of(self.data.at_hand, self.options) + notes
-        return findings.result(estimand(self.data, self.horizon, findings), notes, self.options)
+        return findings.result(
+            estimand(self.data, self.horizon, findings), notes, self.options, assignment_of(self.data)
+        )
 
     def estimator(self) -> Estimator:
         horizon = self.horizon
         self._require_outcomes()
         from knockon.estimators.select import choose
 
-        return self.fit_of(choose(self.data.at_hand, horizon, self.options), horizon)
+        return self.fit_of(choose(self.data, horizon, self.options), horizon)
 
     def fit_of(self, kind: type[Kind], horizon: Horizon) -> Kind:
         key = kind, horizon, self.options.for_the_fit

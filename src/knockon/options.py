@@ -17,6 +17,7 @@ Scheduler = Any
 """None for this machine; the address of a Dask scheduler; or a `distributed.Client`."""
 MOST_HOPS = 4
 MOST_HISTORY = 48
+MOST_SHARES = 11
 
 
 class Keywords(TypedDict, total=False):
@@ -89,3 +90,17 @@ class Options:
 def require_whole(name: str, value: object, least: int, most: int) -> None:
     if not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
+
+
+def treated_shares(shares: Any) -> tuple[float, ...] | None:
+    if shares is None:
+        return None
+    given: list[Any] = list(shares) if np.ndim(shares) == 1 else []
+    if not (
+        all(isinstance(each, Real) and 0 <= float(each) <= 1 for each in given)
+        and 2 <= len(set(given)) <= MOST_SHARES
+    ):
+        raise InputError(
+            f"shares is {shares!r}. Give 2 to {MOST_SHARES} different shares from 0 to 1, such as [0.4, 0.8]."
+        )
+    return tuple(sorted(set(map(float, given))))

@@ -7,7 +7,6 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.data.assignment import find_dependence
 from knockon.learning.holdout import Holdout
 from knockon.learning.policy.allocators import FixedList
 from knockon.learning.policy.learned import LearnedPolicy
@@ -19,7 +18,7 @@ from knockon.policies.menu import Menu
 def split_of(log):
     return Holdout.of(
         ko.Dataset.of(log),
-        find_dependence(ko.Dataset.of(log), Options().rng("fit")),
+        ko.Dataset.of(log).assignment.dependence,
         0.3,
         True,
         Options().rng("holdout"),

@@ -7,9 +7,11 @@ import pytest
 
 import knockon as ko
 from knockon import worlds
-from knockon.estimators.one_shot.scores import measure
+from knockon.estimators.one_shot.scores import score_scenarios
+from knockon.estimators.one_shot.targets import Targeted
 from knockon.nuisance.riesz import Riesz
-from knockon.policies import Decision
+from knockon.options import Options
+from knockon.policies import as_policy
 
 POLICIES = {"all": "1", "none": "0"}
 
@@ -57,14 +59,11 @@ def test_weights_remove_the_bias_of_a_poor_outcome_model(ring):
     log = ring.log()
     fit = ko.fit(log).estimator().outcome
     blind = replace(fit.regression, slopes=0 * fit.regression.slopes, effects=0 * fit.regression.effects)
-    decisions = [(a, Decision(log.space.parse(np.full(len(log), a)))) for a in (1, 0)]
-    poor, _ = measure(
-        Riesz(replace(fit, regression=blind)),
-        lambda scorer: [(a, scorer.target(each, None)) for a, each in decisions],
-    )
-    treated, untreated = poor[1].doubly_robust(), poor[0].doubly_robust()
-    assert poor[1].direct - poor[0].direct == pytest.approx(0)
-    assert (treated - untreated).value == pytest.approx(-1, abs=0.15)
+    policies = {name: as_policy(rule, log) for name, rule in POLICIES.items()}
+    scenarios = Targeted(policies, fit.behaviour, Options()).scenarios
+    poor = score_scenarios(Riesz(replace(fit, regression=blind)), scenarios).found
+    assert poor["all"].direct - poor["none"].direct == pytest.approx(0)
+    assert (poor["all"].influence - poor["none"].influence).value == pytest.approx(-1, abs=0.15)
 
 
 @pytest.mark.parametrize(

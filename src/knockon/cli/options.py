@@ -97,6 +97,10 @@ class LogOptions:
     """A SQL condition: the rows whose outcome counts."""
     cluster: str | None = None
     """The column of the unit of assignment."""
+    randomised: bool | None = None
+    """The actions were drawn at random, by row or by --cluster, within --strata."""
+    strata: str | None = None
+    """Columns within which the draw was made, as A,B."""
     sample_weight: str | None = None
     """The column of survey or size weights."""
     action_type: Literal["labels", "numbers"] | None = None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from knockon.data.assignment.found import Assignment
 from knockon.data.codes import combine, renumber, runs
 from knockon.data.graph import Graph
 from knockon.data.log import MANY_EPISODES, Log
@@ -166,13 +167,22 @@ class Dataset:
         return (self.store or self.at_hand).unit_ids
 
     @cached_property
+    def assignment(self) -> Assignment:
+        found = self._assignment
+        return found.in_parts() if self.is_large else found
+
+    @cached_property
+    def _assignment(self) -> Assignment:
+        return Assignment.of(self.at_hand, self.store.catalogue.ids if self.store else None)
+
+    @cached_property
     def is_large(self) -> bool:
         """Whether it is worth splitting, and has episodes to split by."""
         log = self.at_hand
         if self.store is not None or len(log) <= SAMPLED_PARTS * log.part_rows:
             return self.store is not None
         useful = int(np.count_nonzero(np.bincount(log.episode, log.known)))
-        return useful >= MANY_EPISODES and not log.assigned_by_unit
+        return useful >= MANY_EPISODES and self._assignment.splits_by_episode(log)
 
     def sample(self) -> Log:
         """All of a small log, and some whole episodes of a large one."""

@@ -10,10 +10,12 @@ import numpy as np
 
 from knockon.data.codes import factorise, look_up
 from knockon.data.dates import as_datetimes, holds_dates
+from knockon.data.roles import Roles
 from knockon.errors import InputError
 
 MOST_LEVELS = 64
 PROFILE = 8
+_SAMPLE, _LARGEST = 100_000, 1e300
 _RARE = 5
 """Past `MOST_LEVELS`, a level needs this many rows, so that an id yields no features."""
 
@@ -46,6 +48,45 @@ class Scaled:
             out[:, 0] = np.where(missing, 0, (values - self.centre) / self.scale)
         if self.gaps:
             out[:, -1] = missing
+
+
+@dataclass(frozen=True)
+class Winsorised(Scaled):
+    """Held within Tukey's (1977) outer fences. What lies past a fence is a feature of its own, from 0 to 1.
+
+    So a line in the raw number can still be fitted, and a wild cell bends only that last feature.
+    """
+
+    low: float = -np.inf
+    high: float = np.inf
+    below: float = 0.0
+    above: float = 0.0
+    """With `below`: how far past each fence the log goes."""
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        # Quartiles of the distinct values count a code such as −999 once, however many rows have it.
+        distinct = np.unique(
+            np.random.default_rng(0).choice(values, _SAMPLE) if len(values) > _SAMPLE else values
+        )
+        distinct = distinct[~np.isnan(distinct)]
+        first, third = np.quantile(distinct, [0.25, 0.75], method="lower") if len(distinct) > 3 else (0, 0)
+        if first == third:
+            return cls(**asdict(Scaled.fit(values)), low=-_LARGEST, high=_LARGEST)
+        low, high = float(first - 3 * (third - first)), float(third + 3 * (third - first))
+        below, above = max(low - float(np.nanmin(values)), 0), max(float(np.nanmax(values)) - high, 0)
+        return cls(**asdict(Scaled.fit(values.clip(low, high))), low=low, high=high, below=below, above=above)
+
+    @property
+    def width(self) -> int:
+        return super().width + (self.below > 0) + (self.above > 0)
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        values, at = np.asarray(values, np.float64), super().width
+        super().write(values.clip(self.low, self.high), out[:, :at])
+        for past, most in ((self.low - values, self.below), (values - self.high, self.above)):
+            if most:
+                out[:, at], at = np.nan_to_num(past / most).clip(0, 1), at + 1
 
 
 @dataclass(frozen=True)
@@ -122,14 +163,14 @@ class Encoder:
     parts: Mapping[str, Scaled | OneHot]
 
     @classmethod
-    def fit(cls, covariates: Mapping[str, np.ndarray], actions: np.ndarray, date_order: str | None) -> Self:
+    def fit(cls, covariates: Mapping[str, np.ndarray], actions: np.ndarray, roles: Roles) -> Self:
         """`actions` are encoded."""
-        return cls({name: _fitted(values, actions, date_order) for name, values in covariates.items()})
+        return cls({name: _fitted(values, actions, roles) for name, values in covariates.items()})
 
     @property
     def texts(self) -> list[str]:
         """The covariates that are read as text."""
-        return [name for name, part in self.parts.items() if type(part) is not Scaled]
+        return [name for name, part in self.parts.items() if isinstance(part, OneHot | Dated)]
 
     @property
     def width(self) -> int:
@@ -163,9 +204,10 @@ class Encoder:
         return cls({part["name"]: _restored(part) for part in stored["parts"]})
 
 
-def _fitted(values: np.ndarray, actions: np.ndarray, date_order: str | None) -> Scaled | OneHot:
-    if values.dtype.kind == "f":
-        return Scaled.fit(values)
+def _fitted(values: np.ndarray, actions: np.ndarray, roles: Roles) -> Scaled | OneHot:
+    date_order = roles.date_order
+    if values.dtype.kind == "f":  # over time a policy may carry a state past the fences
+        return (Scaled if roles.time else Winsorised).fit(values)
     if holds_dates(values) and len(set(values.tolist())) > max(MOST_LEVELS, len(values) / 2):
         with suppress(InputError):  # 45:12 is no time, and stays a category
             return replace(Dated.fit(_days(values, date_order)), date_order=date_order)
@@ -179,4 +221,6 @@ def _restored(part: dict[str, Any]) -> Scaled | OneHot:
     if "levels" in part:
         return OneHot(tuple(part["levels"]))
     scaled = float(part["centre"]), float(part["scale"]), bool(part["gaps"])
+    if "low" in part:
+        return Winsorised(*scaled, *(float(part[name]) for name in ("low", "high", "below", "above")))
     return Dated(*scaled, part["date_order"]) if "date_order" in part else Scaled(*scaled)

@@ -64,6 +64,7 @@ class Log:
     """The time of day, from 0 to 1, where `time` is a timestamp."""
     length: int | None = None
     """The number of steps in an episode, if all have the same by the clock on the wall."""
+    strata: np.ndarray | None = None
     withheld: np.ndarray | None = None
     """In one part of a split log: the other part's rows. They act as neighbours, but teach no fit."""
     source: str = "the table"
@@ -106,7 +107,10 @@ class Log:
         if len(counts) == 1 or 2 * len(counts) > len(self):
             return False
         actions = self.space.encode(self.actions).T.astype(np.float64)
-        within = sum(column @ column - (np.bincount(group, column) ** 2 / counts).sum() for column in actions)
+        within = sum(
+            column @ column - (np.bincount(group, column) ** 2 / np.maximum(counts, 1)).sum()
+            for column in actions
+        )
         return bool(within / (len(self) - len(counts)) < (1 - LASTING) * actions.var(axis=1).sum())
 
     @cached_property
@@ -170,6 +174,8 @@ class Log:
         propensity: str | None = None,
         score_where: str | None = None,
         cluster: str | None = None,
+        randomised: bool = False,
+        strata: Names = (),
         sample_weight: str | None = None,
         graph: Any = None,
         directed: bool | None = None,
@@ -250,5 +256,6 @@ _COPIED = (
     "closing",
     "position",
     "clock",
+    "strata",
     "withheld",
 )

@@ -83,6 +83,15 @@ class Neighbours:
         """Rows × kinds: the summed weight of a row's neighbours."""
         return self.total(np.ones((self.members.shape[1], 1), np.float32))[:, :, 0]
 
+    @cached_property
+    def unweighted(self) -> Self:
+        """Itself, where every edge has the weight 1."""
+        return (
+            self
+            if (self.members.data == 1).all()
+            else type(self)(self.members.sign(), self.pool, self.shared)
+        )
+
     def total(self, values: np.ndarray) -> np.ndarray:
         """Rows × kinds × columns: the weighted sum of `values` over each row's neighbours."""
         sums = self.members @ values

@@ -42,6 +42,8 @@ class Roles:
     categorical: tuple[str, ...] = ()
     time_zone: str | None = None
     unbalanced: bool = False
+    randomised: bool = False
+    strata: tuple[str, ...] = ()
     value_labels: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """For each column that a statistics package has labelled: the number behind each label."""
 
@@ -58,7 +60,7 @@ class Roles:
     @property
     def _every(self) -> tuple[str | None, ...]:
         single = (self.outcome, self.time, self.terminal, self.propensity, self.sample_weight)
-        return (*self.ids, *self.action, *self.covariates, *single, *self.coords, *self.lonlat)
+        return (*self.ids, *self.action, *self.covariates, *single, *self.strata, *self.coords, *self.lonlat)
 
     def check(self) -> None:
         """Refuses roles that contradict each other."""
@@ -69,6 +71,7 @@ class Roles:
         limits.require(len(self.covariates), limits.COVARIATES, "covariates", "Keep those that matter most.")
         before = {
             "covariate": self.covariates,
+            "stratum": self.strata,
             "unit": [self.unit],
             "episode": [self.episode],
             "time": [self.time],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
-from knockon.inference.influence import Influence
+from knockon.inference.influence import BIAS, Influence
 from knockon.inference.overlap import Verdict, worst
 from knockon.inference.variance import informative, variance_of
 from knockon.options import Options
@@ -39,6 +39,10 @@ class Findings:
     by_step: Mapping[str, list[float]] = field(default_factory=dict)
     by_unit: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    plain: tuple[tuple[str, ...], Influence | None] | None = None
+    """Two policies, and the ordinary regression's contrast of them."""
+    rests_on: str = ""
+    """A sentence for the estimand."""
 
     def estimate(
         self, finding: Finding, options: Options, limits: tuple[float, float] = (-np.inf, np.inf)
@@ -51,7 +55,7 @@ class Findings:
         if influence is None or not _shown(verdict, options):
             return Estimate(None, None, None, None, *verdict)
         value = float(np.clip(influence.value, *limits))
-        error = variance_of(influence, self.dependence, self.policies[LOGGED].influence or influence)
+        error = variance_of(influence, self.dependence)
         if error is None:
             reason = (
                 f"An interval needs {FEWEST_BLOCKS} independent blocks, and the log has "
@@ -60,7 +64,11 @@ class Findings:
             return Estimate(value, None, None, None, *worst(Verdict("weak", reason), verdict))
         half = error.half_width(options.level)
         low, high = np.clip([value - half, value + half], *limits).tolist()
-        return Estimate(value, error.variance**0.5, low, high, *verdict)
+        bias = float(np.linalg.norm(influence.errors.get(BIAS, 0)))
+        return Estimate(value, error.variance**0.5, low, high, *verdict, bias)
+
+    def plain_estimate(self, options: Options) -> Estimate | None:
+        return self.estimate(Finding(self.plain[1]), options) if self.plain and self.plain[1] else None
 
     def judged_by(self, anchor: "Findings") -> "Findings":
         """These values, with intervals that allow that the `anchor`'s sounder ones are right."""
@@ -71,7 +79,7 @@ class Findings:
             found[name] = Finding(moved, worst(support, verdict))
         return replace(self, dependence=anchor.dependence, policies=found)
 
-    def result(self, estimand: str, notes: tuple[str, ...], options: Options) -> Result:
+    def result(self, estimand: str, notes: tuple[str, ...], options: Options, assignment: str = "") -> Result:
         found = self.policies
         shown = {name for name, finding in found.items() if _shown(finding.verdict, options)}
         pairs = sorted(combinations(found, 2), key=lambda pair: pair[1] != LOGGED)
@@ -85,6 +93,9 @@ class Findings:
             {name: values for name, values in self.by_step.items() if name in shown},
             {name: values for name, values in self.by_unit.items() if name in shown},
             {"blocks": {"kind": self.dependence.kind, "count": self.dependence.count}, **self.diagnostics},
+            assignment,
+            self.plain_estimate(options),
+            self.plain[0] if self.plain else (),
         )
 
 
@@ -94,5 +105,9 @@ def _shown(verdict: Verdict, options: Options) -> bool:
 
 def never_logged(label: str) -> Finding:
     return Finding(
-        None, Verdict("unsupported", f"The policy takes the action {label}, which the log never shows.")
+        None,
+        Verdict(
+            "unsupported",
+            f"The policy takes the action {label}, which the log never shows. Use a logged action.",
+        ),
     )

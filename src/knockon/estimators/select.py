@@ -2,6 +2,7 @@
 
 | Log | `auto` takes |
 |---|---|
+| A launch that is never withdrawn, with untreated rows before and beside it | Imputation |
 | One-shot, or a horizon of one step | One-shot |
 | A graph, a lone trajectory or a washout, with episodes that all end together or never | Rollouts |
 | Any other | Fitted Q |
@@ -15,9 +16,9 @@ from typing import Self
 
 from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
-from knockon.data.log import Log
 from knockon.estimators.findings import Findings
 from knockon.estimators.fitted_q.estimator import FittedQEstimator
+from knockon.estimators.launch.estimator import LaunchEstimator
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.protocol import Estimator
 from knockon.estimators.rollout.estimator import RolloutEstimator
@@ -26,7 +27,10 @@ from knockon.options import Options
 from knockon.policies import Policy
 
 
-def choose(log: Log, horizon: Horizon, options: Options) -> type[Estimator]:
+def choose(data: Dataset, horizon: Horizon, options: Options) -> type[Estimator]:
+    log = data.at_hand
+    if data.assignment.launch and options.method == "auto" and options.weighting == "auto":
+        return LaunchEstimator
     if not log.sequential or horizon.steps == 1 or log.terminal[log.start].all():
         return OneShotEstimator
     if options.method == "model":

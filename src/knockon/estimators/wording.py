@@ -1,5 +1,6 @@
 """What a result says about itself: its estimand, and what it rests on."""
 
+from knockon.data.assignment.wording import describe_assignment
 from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
@@ -22,7 +23,13 @@ def estimand(data: Dataset, horizon: Horizon, findings: Findings) -> str:
         which += f" in these {episodes} episodes,"
     start = " from the logged starting states," if log.sequential and not horizon.average else ""
     subject = f"{what}{per}{where}".rstrip(",")
-    return f"The {subject},{which}{start} had the policy been followed throughout."
+    return (
+        f"The {subject},{which}{start} had the policy been followed throughout. {findings.rests_on}".strip()
+    )
+
+
+def assignment_of(data: Dataset) -> str:
+    return describe_assignment(data.assignment, data.at_hand, data.extent[2])
 
 
 def caveats_of(log: Log, options: Options) -> tuple[str, ...]:

@@ -14,12 +14,14 @@ MOST_PAIRS = 30_000_000
 class Dependence:
     kind: Literal["episodes", "stretches", "units"]
     block: np.ndarray
-    """Each row's block. Episodes and stretches are numbered in order of time."""
+    """Each row's block."""
     cluster: np.ndarray | None = None
-    """A second grouping that the variance must respect."""
+    """A second grouping, across the blocks."""
+    ordered: bool = False
+    """Whether the blocks follow each other in time, so that each may be like the last."""
     unit: np.ndarray | None = None
-    near: tuple[sparse.csr_array, ...] = ()
-    """Where blocks cut edges: the pairs of `unit`s within one hop and, if there are not too many, two."""
+    near: sparse.csr_array | None = None
+    """Where blocks cut edges: the pairs of `unit`s that are close, but lie in different blocks."""
 
     @property
     def count(self) -> int:

@@ -15,6 +15,8 @@ class Source(NamedTuple):
     dof: float = np.inf
 
 
+BIAS = Source("bias")
+"""The imbalance that weights leave, times the misfit that the outcome model leaves."""
 METHOD = Source("method")
 """The distance from the estimate that assumes least, for a method that assumes more."""
 
@@ -34,6 +36,8 @@ class Influence:
     0."""
     errors: Mapping[Source, np.ndarray] = field(default_factory=dict)
     """The loadings ℓ. Estimates that share a source share its z, so it can cancel from their difference."""
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """For an estimate that is linear in the outcomes: how far one rare event on each row would move it."""
 
     @classmethod
     def stack(cls, parts: Sequence["Influence"]) -> "Influence":
@@ -43,13 +47,14 @@ class Influence:
             source: np.stack([part.errors.get(source, 0 * like) for part in parts], -1)
             for source, like in shapes.items()
         }
-        return cls(
-            np.array([part.value for part in parts]), np.stack([part.by_cell for part in parts], -1), errors
+        by_cell, weights = (
+            np.stack(each, -1) for each in zip(*((part.by_cell, part.weights) for part in parts), strict=True)
         )
+        return cls(np.array([part.value for part in parts]), by_cell, errors, weights)
 
     def __getitem__(self, outcome: int) -> "Influence":
         errors = {source: loadings[..., outcome] for source, loadings in self.errors.items()}
-        return Influence(self.value[outcome], self.by_cell[..., outcome], errors)
+        return Influence(self.value[outcome], self.by_cell[..., outcome], errors, self.weights[..., outcome])
 
     def __add__(self, other: "Influence | float") -> "Influence":
         return self._linear(1, other, 1, self.value + _value(other))
@@ -74,12 +79,15 @@ class Influence:
 
     def _linear(self, slope: Any, other: "Influence | float", other_slope: Any, value: Any) -> "Influence":
         by_cell, errors = slope * self.by_cell, {source: slope * each for source, each in self.errors.items()}
+        weights = slope * self.weights if len(self.weights) else self.weights
         if isinstance(other, Influence):
+            if len(other.weights):
+                weights = other_slope * other.weights + (weights if len(weights) else 0)
             by_cell = by_cell + other_slope * other.by_cell
             errors |= {
                 source: errors.get(source, 0) + other_slope * each for source, each in other.errors.items()
             }
-        return Influence(value, by_cell, errors)
+        return Influence(value, by_cell, errors, weights)
 
 
 def jackknife(name: str, refits: np.ndarray) -> tuple[Source, np.ndarray]:

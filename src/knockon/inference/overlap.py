@@ -8,6 +8,7 @@ from knockon.inference.dependence import Dependence
 
 Status = Literal["ok", "weak", "unsupported", "diverged"]
 _SEVERITY = ("ok", "weak", "unsupported", "diverged")
+NEARER = "Ask about a policy nearer the log, or see the model's guess with `extrapolate`."
 
 
 class Verdict(NamedTuple):
@@ -40,17 +41,24 @@ class Support(NamedTuple):
         """
         found, most = self.effective_blocks(dependence), Support(even, 0).effective_blocks(dependence)
         rows = self.weights.sum() ** 2 / (self.squares + self.beyond + 1e-300)
+        found = min(found, rows)
         evidence = (
             f"in effect {found:.1f} of its {dependence.count:,} independent blocks, and {rows:.0f} rows"
         )
         if self.beyond * 30 > 1 and self.beyond > self.squares / 2:
             return Verdict(
-                "unsupported", "The log has no neighbourhoods like many of those that the policy makes."
+                "unsupported",
+                f"The log has no rows or neighbourhoods like many of those that the policy makes. {NEARER}",
             )
         if found < min(6, most / 10) and not exact:
-            return Verdict("unsupported", f"Hardly any of the log is like what the policy does: {evidence}.")
+            return Verdict(
+                "unsupported", f"Hardly any of the log is like what the policy does: {evidence}. {NEARER}"
+            )
         if found < min(15, most / 4) or rows < min(30, most / 4):
-            return Verdict("weak", f"The answer rests on a small part of the log: {evidence}.")
+            return Verdict(
+                "weak",
+                f"The answer rests on a small part of the log: {evidence}. Log more of what the policy does.",
+            )
         return Verdict()
 
 
@@ -59,10 +67,14 @@ def judge_actions(overlap: np.ndarray, weight: np.ndarray | None) -> Verdict:
     never, seldom = (float(np.average(overlap < limit, weights=weight)) for limit in (0.01, 0.05))
     if never > 0.2:
         return Verdict(
-            "unsupported", f"For {never:.0%} of rows, the log never takes the policy's action on such rows."
+            "unsupported",
+            f"For {never:.0%} of rows, the log never takes the policy's action on such rows. Limit "
+            "the policy to the other rows or, if the actions were drawn at random, set `randomised`.",
         )
     if seldom > 0.08:
         return Verdict(
-            "weak", f"For {seldom:.0%} of rows, the log seldom takes the policy's action on such rows."
+            "weak",
+            f"For {seldom:.0%} of rows, the log seldom takes the policy's action on such rows. "
+            "Limit the policy to the other rows.",
         )
     return Verdict()

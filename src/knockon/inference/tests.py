@@ -37,7 +37,7 @@ def score_test(
         for direction in directions if variance > LEAST_LEFT else ():
             products = share * direction * residual
             score = Influence(float(products.sum()), products - share * products.sum())
-            if (error := variance_of(score, dependence, score)) is None or not error.variance:
+            if (error := variance_of(score, dependence)) is None or not error.variance:
                 return None
             noise = error.variance / (1 - spent)
             chances.append(2 * special.stdtr(error.dof, -abs(score.value) / np.sqrt(noise)))

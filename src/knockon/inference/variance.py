@@ -1,15 +1,16 @@
-"""From an influence function to a standard error and an interval."""
+"""From an influence function and a declared dependence to a standard error and an interval."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
 from knockon.inference.influence import Influence
 
-PERSISTENT = 2.0
-"""The z-score of autocorrelation past which consecutive blocks are not taken as independent."""
+Z_SQUARED = 3.84
+LAGS, SHARES = (0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95), (0.1, 0.3, 0.6, 0.85, 1.0)
+"""The autocorrelations that a series may have, and the shares of its variance that may have them."""
 
 
 class Variance(NamedTuple):
@@ -25,70 +26,119 @@ def informative(estimate: Influence, dependence: Dependence) -> int:
     return int(np.count_nonzero(np.bincount(dependence.block, estimate.by_cell != 0))) or dependence.count
 
 
-def variance_of(estimate: Influence, dependence: Dependence, logged: Influence) -> Variance | None:
-    """The whole error of an estimate, or None with too few blocks. `logged` shows how the log drifts."""
+def variance_of(estimate: Influence, dependence: Dependence) -> Variance | None:
+    """The whole error of an estimate, or None with too few blocks."""
     if informative(estimate, dependence) < FEWEST_BLOCKS:
         return None
-    parts = [_sampling(estimate.by_cell, dependence, logged.by_cell)]
+    sampling = _sampling(estimate, dependence)
+    parts = [sampling._replace(variance=max(sampling.variance, _floor(estimate.weights)))]
     parts += [Variance(float(each @ each), source.dof) for source, each in estimate.errors.items()]
-    variance = sum(part.variance for part in parts)
-    unsure = sum((part.variance / variance) ** 2 / part.dof for part in parts) if variance else 0
-    return Variance(variance, 1 / unsure if unsure else np.inf)  # Satterthwaite's degrees of freedom
+    return _satterthwaite(sum(part.variance for part in parts), parts)
 
 
-def _sampling(influence: np.ndarray, dependence: Dependence, drift: np.ndarray) -> Variance:
-    """The widest of the accounts of dependence that the design allows."""
-    sums = np.bincount(dependence.block, influence)
-    accounts = [_independent(sums)]
-    if dependence.cluster is not None and len(np.unique(dependence.cluster[influence != 0])) >= FEWEST_BLOCKS:
-        accounts.append(_independent(np.bincount(dependence.cluster, influence)))
-    if dependence.kind != "units" and (_persists(sums) or _persists(np.bincount(dependence.block, drift))):
-        accounts.append(_cosine_hac(sums))
-    if dependence.unit is not None:
-        by_unit = np.bincount(dependence.unit, influence)
-        for near in dependence.near:
-            # Network HAC (Leung 2022): Σ ψᵢψⱼ over near pairs.
-            # Influences sum to zero, so the more pairs are counted, the more of the variance cancels.
-            counted = near.nnz / len(by_unit) ** 2
-            if counted < 1 / FEWEST_BLOCKS:
-                accounts.append(
-                    Variance(max(float(by_unit @ (near @ by_unit)), 0) / (1 - counted), 1 / counted)
-                )
-    return max(accounts, key=lambda account: account.half_width(0.95))
+def _sampling(estimate: Influence, dependence: Dependence) -> Variance:
+    blocks = _clustered(estimate, dependence.block)
+    if dependence.ordered:
+        sums = np.bincount(dependence.block, estimate.by_cell)
+        slow = (
+            _cosine_hac(sums[sums != 0], _persistence(estimate, dependence.block) / 2) if sums.any() else None
+        )
+        blocks = blocks._replace(variance=slow or blocks.variance)
+    if dependence.near is not None:
+        blocks = _network_hac(blocks, estimate, dependence)
+    if (
+        dependence.cluster is None
+        or len(np.unique(dependence.cluster[estimate.by_cell != 0])) < FEWEST_BLOCKS
+    ):
+        return blocks
+    return _two_way(blocks, estimate, dependence.block, dependence.cluster)
 
 
-def _independent(sums: np.ndarray) -> Variance:
+def _clustered(estimate: Influence, block: np.ndarray) -> Variance:
     """G/(G − 1) · Σ ψ_g² over G blocks (Liang and Zeger 1986).
 
-    Fewer degrees of freedom where a few blocks hold most of the variance; normal sums keep about all.
+    The degrees of freedom are (Σ v_g)²/Σ v_g² − 1, where v_g is a block's sum of squared weights (after Bell
+    and McCaffrey 2002). With no weights they come from the sums' own kurtosis.
     """
+    sums = np.bincount(block, estimate.by_cell)
     count, squares = max(int(np.count_nonzero(sums)), 2), sums**2
-    if not squares.any():
-        return Variance(0.0, count - 1)
-    dof = min(count - 1, 3 / ((squares / squares.sum()) ** 2).sum())
+    if len(estimate.weights) == len(block) and estimate.weights.any():
+        dof = max(_effective(np.bincount(block, estimate.weights**2)) - 1, 1)
+    else:
+        dof = min(count - 1, 3 * _effective(squares)) if squares.any() else count - 1
     return Variance(float(squares.sum() * count / (count - 1)), dof)
 
 
-def _autocorrelation(sums: np.ndarray, lag: int) -> float:
-    return float(sums[lag:] @ sums[:-lag] / (sums @ sums)) if sums.any() else 0.0
+def _two_way(first: Variance, estimate: Influence, block: np.ndarray, cluster: np.ndarray) -> Variance:
+    """V₁ + V₂ − V₁₂ (Cameron, Gelbach and Miller 2011), and no less than V₁ or V₂ (MacKinnon, Nielsen and
+    Webb 2024)."""
+    second = _clustered(estimate, cluster)
+    cell = np.unique(block * np.int64(cluster.max() + 1) + cluster, return_inverse=True)[1]
+    both = first.variance + second.variance - _clustered(estimate, cell).variance
+    joined = _satterthwaite(max(both, first.variance, second.variance), [first, second])
+    return joined._replace(dof=max(joined.dof, min(first.dof, second.dof)))
 
 
-def _persists(sums: np.ndarray) -> bool:
-    fading = np.array([1, 0.7, 0.5])
-    correlations = [_autocorrelation(sums, lag) + 1 / len(sums) for lag in (1, 2, 3)]
-    return bool(fading @ correlations * np.sqrt(len(sums) / (fading @ fading)) > PERSISTENT)
+def _network_hac(blocks: Variance, estimate: Influence, dependence: Dependence) -> Variance:
+    """Adds Σ ψᵢψⱼ over near pairs in different blocks (Leung 2022), unless that is negative.
 
-
-def _cosine_hac(sums: np.ndarray) -> Variance:
-    """Long-run variance from the slowest cosines, each corrected for how an AR(1) spectrum falls.
-
-    The mean of (√2 Σₜ ψₜ cos(πj(t − ½)/T))² over j = 1…ν, with ν degrees of freedom (Lazarus, Lewis, Stock
-    and Watson 2018).
+    Influences sum to zero, so the share of all pairs that are counted is also the share of the variance lost.
     """
-    count = len(sums)
-    waves = int(np.clip(count / 20, 4, 40))
-    frequency = np.pi * np.arange(1, waves + 1) / count
-    power = 2 * (np.cos(frequency[:, None] * (np.arange(count) + 0.5)) @ sums) ** 2
-    lag = np.clip(_autocorrelation(sums, 1), 0, 0.9)
-    fall = 1 + 2 * lag * (1 - np.cos(frequency)) / (1 - lag) ** 2
-    return Variance(float((power * fall).mean()), waves)
+    assert dependence.unit is not None and dependence.near is not None
+    by_unit = np.bincount(dependence.unit, estimate.by_cell)
+    counted = dependence.near.nnz / len(by_unit) ** 2
+    variance = (blocks.variance + float(by_unit @ (dependence.near @ by_unit))) / (1 - counted)
+    return Variance(max(variance, blocks.variance), 1 / (1 / blocks.dof + counted))
+
+
+def _persistence(estimate: Influence, block: np.ndarray) -> float:
+    """The share of a drift in the outcome that reaches the estimate's sums: all for a mean, and next to none
+    for weights that cancel in each period, or change sign at random."""
+    if len(estimate.weights) != len(block) or not estimate.weights.any():
+        return 1.0
+    signed, sizes = np.bincount(block, estimate.weights), np.bincount(block, np.abs(estimate.weights))
+    net = abs(signed.sum()) / sizes.sum()
+    return float(np.clip(max(signed[1:] @ signed[:-1] / (sizes @ sizes), 4 * net), 0.1, 1))
+
+
+def _cosine_hac(sums: np.ndarray, chance: float) -> float | None:
+    """The long-run variance of a series, which has the prior `chance` of dependence. None where that stays
+    unlikely.
+
+    Each Pⱼ = (√2 Σₜ ψₜ cos(πj(t − ½)/T))² is the spectrum at its frequency times a χ²₁. That gives the
+    likelihood of spectra that mix white noise with an AR(1), and the variance is their posterior mean (after
+    Müller 2014).
+    """
+    count, power = len(sums), fft.dct(sums)[1:] ** 2 / 2 + 1e-300
+    lag, share = (np.r_[0, each.ravel()][:, None] for each in np.meshgrid(LAGS, SHARES))
+    cosine = np.cos(np.pi * np.arange(1, count) / count)
+    spectra = 1 - share + share * (1 - lag**2) / (1 + lag**2 - 2 * lag * cosine)
+    long_run = (
+        1 - share + share * ((1 + lag) / (1 - lag) - 2 * lag * (1 - lag**count) / count / (1 - lag) ** 2)
+    )
+    scale, prior = (
+        (power / spectra).mean(axis=1),
+        np.r_[(len(lag) - 1) * (1 - chance), np.full(len(lag) - 1, chance)],
+    )
+    posterior = special.softmax(
+        np.log(prior) - np.log(spectra).sum(axis=1) / 2 - (count - 1) / 2 * np.log(scale)
+    )
+    return None if posterior[0] >= 0.5 else float(posterior @ (scale * long_run[:, 0]))
+
+
+def _floor(weights: np.ndarray) -> float:
+    """z² times the square of what one rare event would add.
+
+    For an arm with no event, that gives Wilson's (1927) limit.
+    """
+    squares = weights**2
+    return Z_SQUARED * float(squares @ squares / squares.sum()) if squares.any() else 0.0
+
+
+def _effective(sizes: np.ndarray) -> float:
+    return float(1 / ((sizes / sizes.sum()) ** 2).sum())
+
+
+def _satterthwaite(variance: float, parts: list[Variance]) -> Variance:
+    unsure = sum((part.variance / variance) ** 2 / part.dof for part in parts) if variance else 0
+    return Variance(variance, 1 / unsure if unsure else np.inf)

@@ -32,7 +32,8 @@ def _reading(keywords: dict[str, Any]) -> Reading:
     if keywords["covariates"] is None:
         raise InputError("Name the `covariates`: what was known before acting. If nothing was, say none.")
     keywords |= {
-        name: listed(keywords[name]) for name in ("action", "covariates", "coords", "lonlat", "categorical")
+        name: listed(keywords[name])
+        for name in ("action", "covariates", "coords", "lonlat", "categorical", "strata")
     }
     keywords["radius"] = radii(keywords["radius"])
     roles, source = (

@@ -13,8 +13,8 @@ from knockon.io.files import existing
 
 _NAMES = ((str, list), "a name or a list of names")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    **dict.fromkeys(("action", "covariates", "categorical", "coords", "lonlat"), _NAMES),
-    **dict.fromkeys(("directed", "unbalanced"), ((bool,), "true or false")),
+    **dict.fromkeys(("action", "covariates", "categorical", "coords", "lonlat", "strata"), _NAMES),
+    **dict.fromkeys(("directed", "unbalanced", "randomised"), ((bool,), "true or false")),
     **dict.fromkeys(("nearest", "part_rows"), ((int,), "a whole number")),
     "radius": ((int, float, str, list), "a distance or a list of distances"),
     "treated": ((str, int, float), "a label"),

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from knockon.data.actions import Label
-from knockon.data.assignment import find_dependence
 from knockon.data.codes import combine
 from knockon.data.log import Log
 from knockon.errors import InputError
@@ -39,7 +38,7 @@ def learn_policy(fitted: Fitted, wanted: Wanted, settings: QSettings, holdout: f
     view = View.of(data, bool(log.neighbours.kinds) and options.neighbours != "none", wanted.eligible)
     allocating = wanted.kind != "auto" or any(part is not None for part in (*wanted[:4], view.graph))
     menu = _menu(log, wanted, options.treated, settings) if allocating else None
-    dependence = find_dependence(data, options.rng("fit"))
+    dependence = data.assignment.dependence
     split = Holdout.of(data, dependence, holdout, allocating, options.rng("holdout"))
     if dependence.kind == "stretches" and (span.steps or 0) <= log.step.max():
         view = replace(view, times=view.times[:0])  # the horizon may start at any of these times

@@ -20,14 +20,18 @@ CURVED = 8
 PEAKED = 3
 QUANTILES = (0.12, 0.38, 0.62, 0.88)
 SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.9], np.float32)
+CELLS = np.arange(9, dtype=np.float32)
 COUNTS = np.array([0.5, 1.5, 2.5], np.float32)
 
 
 class Role(Enum):
     MAIN = "never shrunk: the intercept and the plain effects of actions"
-    CONFOUNDER = "fixed before any action, so cheap to balance whether or not it seems to matter"
-    EXPOSURE = "shrunk as the outcome allows, and part of the check on support"
-    DETAIL = "shrunk as the outcome allows"
+    COVARIATE = (
+        "the plain effects of what was fixed before any action: balanced exactly, unless they are many"
+    )
+    CONFOUNDER = "curves and products of those: balanced as far as they seem to have driven the actions"
+    EXPOSURE = "curves and products of actions: balanced, and part of the check on support"
+    DETAIL = "left to the outcome model and the bias bound"
 
 
 class Family(NamedTuple):
@@ -49,6 +53,8 @@ class Basis:
     """False for the mean field, which sees neighbours only through the means of their raw inputs."""
     carried: int = 0
     """How many of the last features hold earlier actions."""
+    weighted: bool = False
+    """Whether edges have weights. They may not matter, so neighbours are then also heard without them."""
 
     @classmethod
     def fit(
@@ -63,9 +69,7 @@ class Basis:
         """From a sample of rows: their features, encoded actions, targets without gaps, and log degrees."""
         related = _standardised(features).T @ _standardised(np.hstack([actions, targets])) / len(features)
         order = np.argsort(-np.abs(related).max(axis=1).round(4), kind="stable")
-        curved = np.array(
-            [column for column in order if len(np.unique(features[:, column])) > 3][:CURVED], int
-        )
+        curved = np.array([column for column in order if _spread_out(features[:, column])][:CURVED], int)
         action_mean = actions.mean(axis=0)
         action_knots = _knots(actions[:, :0] if discrete else actions - action_mean)
         return cls(
@@ -117,25 +121,29 @@ class Basis:
         yield Family(Role.MAIN, own_a)
         earlier = features[:, features.shape[1] - self.carried :]
         yield Family(Role.MAIN, earlier[:rows])
-        yield Family(Role.CONFOUNDER, own_x)
+        yield Family(Role.COVARIATE, own_x)
         yield Family(Role.CONFOUNDER, own_bends)
         yield Family(Role.CONFOUNDER, pairs)
         yield Family(Role.EXPOSURE, mixed[:rows])
         yield Family(Role.EXPOSURE, doses[:rows])
         yield Family(Role.DETAIL, _products(own_a, own_bends))
         yield Family(Role.DETAIL, _products(own_a, pairs))
-        yield Family(Role.DETAIL, _products(doses[:rows], own_x[:, :CURVED]))
+        yield Family(Role.EXPOSURE, _products(doses[:rows], own_x[:, :CURVED]))
         if not batch.neighbours.kinds:
             return
 
         sent = [x, a, actions, *([mixed, bends, doses, self._peaks(features, actions)] if self.deep else [])]
-        heard = batch.mean(_joined(*sent))
         edges = np.cumsum([part.shape[1] for part in sent])[:-1]
-        for kind in range(batch.neighbours.kinds):
-            size = batch.size[:rows, kind, None]
-            means = np.split(np.asfortranarray(heard[:, kind]), edges, axis=1)
-            yield from self._spillovers(own_x, own_a, size, self.size_mean[kind], means)
-        yield Family(Role.CONFOUNDER, batch.far_mean(x))
+        plain = batch.neighbours.unweighted
+        for neighbours in [batch.neighbours, plain][: 1 + self.weighted]:
+            heard = neighbours.mean(_joined(*sent))[:rows]
+            sizes = batch.size if neighbours is batch.neighbours else np.log1p(plain.degree)
+            for kind in range(neighbours.kinds):
+                means = np.split(np.asfortranarray(heard[:, kind]), edges, axis=1)
+                yield from self._spillovers(
+                    own_x, own_a, sizes[:rows, kind, None], self.size_mean[kind], means
+                )
+        yield Family(Role.COVARIATE, batch.far_mean(x))
         yield Family(Role.MAIN, batch.far_mean(a))
         if self.carried:
             yield Family(Role.MAIN, batch.mean(earlier).reshape(rows, -1))
@@ -150,13 +158,14 @@ class Basis:
         few_x, few_near_x = x[:, :CURVED], near_x[:, :CURVED]
 
         yield Family(Role.MAIN, near_a)
-        yield Family(Role.CONFOUNDER, _joined(size - usual_size, linked, relative_degree))
-        yield Family(Role.CONFOUNDER, near_x)
+        yield Family(Role.COVARIATE, _joined(size - usual_size, linked, relative_degree))
+        yield Family(Role.COVARIATE, near_x)
         yield Family(
             Role.CONFOUNDER, _joined(few_near_x * relative_degree, few_near_x**2, few_near_x * few_x)
         )
         yield Family(Role.EXPOSURE, _products(a, near_a))
-        yield Family(Role.DETAIL, _joined(near_a * relative_degree, near_a * (size - usual_size)))
+        yield Family(Role.EXPOSURE, near_a * relative_degree)
+        yield Family(Role.DETAIL, near_a * (size - usual_size))
         yield Family(Role.DETAIL, _products(a, _joined(size - usual_size, few_near_x)))
         yield Family(Role.DETAIL, _products(near_a, _joined(few_x, few_near_x)))
         # A sum over neighbours is their mean times the degree, and it interacts as the mean does.
@@ -174,14 +183,24 @@ class Basis:
             for curve in (_steps(count, COUNTS), np.log1p(count)):
                 yield Family(Role.DETAIL, curve)
                 yield Family(Role.DETAIL, _products(a, curve))
+            # A search can make common a count that the log shows rarely, and that no curve would single out.
+            cells = _products(
+                _joined(a + self.action_mean, 1 - (a + self.action_mean).sum(axis=1, keepdims=True))[:, :2],
+                np.abs(count[:, :1] - CELLS) < 0.5,
+            )
+            yield Family(Role.DETAIL, cells)
         yield Family(Role.EXPOSURE, bent)
         yield Family(Role.DETAIL, _products(a, bent))
         if richer:
             near_mixed, near_bends, near_doses, peaks = richer
             yield Family(Role.CONFOUNDER, near_bends)
-            yield Family(Role.DETAIL, _joined(near_mixed, near_doses))
-            yield Family(Role.DETAIL, near_mixed * relative_degree)
+            yield Family(Role.EXPOSURE, _joined(near_mixed, near_doses))
+            yield Family(Role.EXPOSURE, near_mixed * relative_degree)
             yield Family(Role.DETAIL, np.sqrt(np.sqrt(np.maximum(peaks * degree, 0))))
+
+
+def _spread_out(values: np.ndarray) -> bool:
+    return len(np.unique(values)) > 3 and np.ptp(np.quantile(values, [0.05, 0.95])) > 0
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ class Networks:
             outputs=targets.shape[1],
             kinds=heard.kinds,
             hops=design.hops,
-            units=design.units if len(rows) >= ROWS_PER_EMBEDDING * design.units else 0,
+            units=design.repeats if len(rows) >= ROWS_PER_EMBEDDING * design.repeats else 0,
             width=regime.width,
         )
         batches, count = training_batches(heard, rows, regime.batch, MOST_BATCHES, design.hops, rng)

@@ -6,12 +6,15 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from knockon.nuisance.design.batches import Batch
+from knockon.inference.folds import FOLDS
+from knockon.nuisance.design.batches import KEPT_CELLS, Batch
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import OutcomeModel
 from knockon.policies import Decision
 
 Answer = TypeVar("Answer")
+Use = Callable[[int, np.ndarray, np.ndarray], Answer]
+"""Of a batch's fold, rows and columns."""
 DRAWN_ROWS = 60_000
 """A random policy is drawn jointly until about this many rows have been seen."""
 MANY_ROWS = 200_000
@@ -22,7 +25,7 @@ class Target(NamedTuple):
 
     predicted: np.ndarray
     sums: np.ndarray
-    """Of the regression's columns, over the scored rows."""
+    """Folds × columns: the regression's columns, summed over the rows that the estimand is about."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,38 +33,49 @@ class Scorer:
     section: Section
     regression: OutcomeModel
 
-    def sweep(
-        self, actions: np.ndarray, use: Callable[[np.ndarray, np.ndarray], Answer]
-    ) -> tuple[np.ndarray, list[Answer]]:
-        """With these encoded actions: the predicted outcomes, and `use(rows, columns)` for each piece."""
+    def sweep(self, actions: np.ndarray | None, use: Use[Answer]) -> tuple[np.ndarray, list[Answer]]:
+        """With these encoded actions, or else the logged ones: the predicted outcomes, and each batch's
+        `use`."""
         design, regression = self.section.design, self.regression
-        predicted = np.zeros(len(design.weight))
+        predicted, shown = np.zeros(len(design.weight)), design.actions if actions is None else actions
+        keep = (
+            actions is None and not self.section.name and len(design.order) * regression.width <= KEPT_CELLS
+        )
+        kept: dict[Batch, np.ndarray] = self.section.once(regression, dict) if keep else {}
 
         def visit(fold: int, batch: Batch) -> Answer:
-            columns = regression.columns(fold, batch, design.features[batch.nodes], actions[batch.nodes])
+            if (columns := kept.get(batch)) is None:
+                columns = regression.columns(fold, batch, design.features[batch.nodes], shown[batch.nodes])
+                if keep:
+                    kept[batch] = columns
             predicted[batch.rows] = regression.read(fold, batch, columns)[:, 0]
-            return use(batch.rows, columns)
+            return use(fold, batch.rows, columns)
 
         return predicted, list(design.each_batch(visit))
 
-    def predict(self, actions: np.ndarray) -> np.ndarray:
+    def predict(self, actions: np.ndarray | None = None) -> np.ndarray:
         return self.sweep(actions, lambda *_: None)[0]
 
-    def sums(self, actions: np.ndarray, weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The predicted outcomes, and for each of the `weights` the weighted sums of the columns."""
+    def sums(self, actions: np.ndarray | None, weights: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted outcomes; and the weighted sums of the columns, weights × folds × columns."""
 
-        def of_piece(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            return np.array([each[rows].astype(np.float32) @ columns for each in weights])
+        def of_batch(fold: int, rows: np.ndarray, columns: np.ndarray) -> tuple[int, list[np.ndarray]]:
+            return fold, [each[rows].astype(np.float32) @ columns for each in weights]
 
-        predicted, sums = self.sweep(actions, of_piece)
-        return predicted, sum(sums, np.zeros((len(weights), self.regression.width)))
+        (predicted, found), sums = (
+            self.sweep(actions, of_batch),
+            np.zeros((len(weights), FOLDS, self.regression.width)),
+        )
+        for fold, each in found if weights else ():
+            sums[:, fold] += each
+        return predicted, sums
 
-    def target(self, decision: Decision, rng: np.random.Generator) -> Target:
+    def target(self, decision: Decision, among: np.ndarray, rng: np.random.Generator) -> Target:
         design, space = self.section.design, self.section.log.space
-        predicted, sums = np.zeros(len(design.weight)), np.zeros(self.regression.width)
+        predicted, sums = np.zeros(len(design.weight)), np.zeros((FOLDS, self.regression.width))
         for actions, chance in draws(decision, self.section.whole_rows, bool(design.neighbours.kinds), rng):
             chance = chance[: len(predicted)]  # the rest of the actions are only heard
-            values, (drawn,) = self.sums(space.encode(actions), [design.weight * chance])
+            values, (drawn,) = self.sums(space.encode(actions), [among * chance])
             predicted += chance * values
             sums += drawn
         return Target(predicted, sums)

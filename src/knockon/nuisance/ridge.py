@@ -1,6 +1,6 @@
 """Ridge regression from summed moments, with lasting unit effects and penalties learned from the evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
@@ -23,25 +23,37 @@ class Moments:
     gram: np.ndarray
     by_unit: np.ndarray
     """Units × columns. It has no rows where units have no lasting effects."""
+    peak: np.ndarray
+    """Each column's largest square: what one row can be worth."""
 
     @classmethod
     def empty(cls, columns: int, units: int) -> Self:
-        return cls(np.zeros((columns, columns)), np.zeros((units, columns), order="F"))
+        return cls(np.zeros((columns, columns)), np.zeros((units, columns), order="F"), np.zeros(columns))
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
-        grams, by_unit = [part.gram for part in parts], [part.by_unit for part in parts]
-        return cls(reduce(np.add, grams), reduce(np.add, by_unit))
+        grams, by_unit, peaks = zip(*((part.gram, part.by_unit, part.peak) for part in parts), strict=True)
+        return cls(reduce(np.add, grams), reduce(np.add, by_unit), reduce(np.maximum, peaks))
 
     def add(self, columns: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> None:
         root = np.sqrt(weight, dtype=np.float64)
         scaled, unit = columns * root[:, None], unit.astype(np.intp)
         self.gram[:] += scaled.T @ scaled
+        self.peak[:] = np.maximum(self.peak, np.maximum(scaled.max(axis=0), -scaled.min(axis=0)) ** 2)
         for sums, column in zip(self.by_unit.T, scaled.T, strict=True) if len(self.by_unit) else ():
             sums += np.bincount(unit, column * root, len(sums))
 
     def select(self, columns: np.ndarray) -> Self:
-        return type(self)(self.gram[np.ix_(columns, columns)], self.by_unit[:, columns])
+        return type(self)(self.gram[np.ix_(columns, columns)], self.by_unit[:, columns], self.peak[columns])
+
+    def without_units(self) -> Self:
+        return replace(self, by_unit=self.by_unit[:0])
+
+    def shifted(self, by: np.ndarray) -> Self:
+        """With a number added to each column."""
+        moved = np.outer(self.gram[0], by)
+        gram = self.gram + moved + moved.T + self.gram[0, 0] * np.outer(by, by)
+        return replace(self, gram=gram, by_unit=self.by_unit + np.outer(self.by_unit[:, 0], by))
 
     @property
     def rows(self) -> float:
@@ -55,7 +67,8 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """The penalised normal equations in features and unit indicators, with the units eliminated."""
+    """Solves (XᵀWX + Λ)β = s (Hoerl and Kennard 1970), with the units' indicators eliminated (Henderson
+    1950)."""
 
     moments: Moments
     penalty: np.ndarray
@@ -78,7 +91,7 @@ class Ridge:
     def solve(self, sums: np.ndarray, unit_sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients on the features, and on the units."""
         slopes = linalg.cho_solve((self._factor, True), sums - self._unit_means.T @ unit_sums)
-        return slopes, unit_sums / self._unit_precision - self._unit_means @ slopes
+        return slopes, (unit_sums.T / self._unit_precision).T - self._unit_means @ slopes
 
     def whiten(self, sums: np.ndarray, unit_sums: np.ndarray) -> np.ndarray:
         """A vector whose squared length, times the noise, is the posterior variance of this functional."""
@@ -106,10 +119,11 @@ class Prior:
         return Ridge(moments, penalty, self.unit_penalty)
 
 
-def learn_prior(moments: Moments, family: np.ndarray, floor: np.ndarray) -> Prior:
-    """MacKay's evidence updates for the regression of the last column on the others.
+def learn_prior(moments: Moments, family: np.ndarray, floor: np.ndarray, absorbed: float) -> Prior:
+    """MacKay's (1992) evidence updates for the regression of the last column on the others.
 
     Each feature has a prior variance of its own, drawn towards that of its family and kept above `floor`.
+    Fixed effects have `absorbed` so many degrees of freedom.
     """
     design = moments.select(np.arange(len(family)))
     sums, unit_sums, squares = moments.gram[-1, :-1], moments.by_unit[:, -1], moments.gram[-1, -1]
@@ -122,7 +136,7 @@ def learn_prior(moments: Moments, family: np.ndarray, floor: np.ndarray) -> Prio
         units_used = (design.by_unit[:, 0] / (design.by_unit[:, 0] + prior.unit_penalty)).sum()
         unexplained = squares - slopes @ sums - effects @ unit_sums
         unexplained -= ridge.penalty @ slopes**2 + prior.unit_penalty * effects @ effects
-        noise = max(unexplained / max(design.rows - used.sum() - units_used, 1), 1e-9)
+        noise = max(unexplained / max(design.rows - used.sum() - units_used - absorbed, 1), 1e-9)
         signal = slopes**2 * information / noise
         shared = (np.bincount(family, signal) / np.maximum(np.bincount(family, used), 1e-6))[family]
         strength = np.maximum(

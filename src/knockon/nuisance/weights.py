@@ -1,154 +1,172 @@
-"""Each policy's weights on the logged rows, and the little that is kept of them."""
+"""Riesz weights and residuals on the logged rows, and the sums that are kept of them."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from knockon.inference.overlap import Support
+from knockon.inference.residuals import cr2, rare_size
 from knockon.nuisance.design.sections import Census, Section, merged
-from knockon.nuisance.outcome import OutcomeModel
+from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
 from knockon.nuisance.prediction import Scorer
-from knockon.nuisance.riesz import Representer, Riesz
+from knockon.nuisance.ridge import Ridge
+from knockon.nuisance.riesz import Representer
 
 Key = TypeVar("Key", bound=Hashable)
-Ratios = Callable[[Section], Mapping[Key, np.ndarray]]
-"""Density ratios that are known, for some of the policies. The regression only mends what they leave."""
-Mend = Callable[[Section, Key, np.ndarray], np.ndarray]
-"""From a policy's density ratio to one that assumes less, by which the first is checked."""
 SHOWN_ROWS = 200_000
+MANY_BLOCKS = 500
+"""With this many blocks for each coefficient, leverage is too small to correct."""
+
+
+class Start(NamedTuple):
+    among: np.ndarray
+    """Each row's weight in the mean that is estimated."""
+    weights: np.ndarray
+    """α₀: a first guess at the weights, which already balances the fixed effects."""
+
+    @classmethod
+    def of(cls, section: Section, among: np.ndarray, guess: np.ndarray) -> Self:
+        return cls(among, section.effects.matching(guess * (section.observed > 0), among))
+
+
+Starts = Callable[[Section], Mapping[Key, Start]]
 
 
 class Weighed(NamedTuple):
-    """Sums over rows of one policy's weights w, which add up to about 1. Arrays are tallies."""
+    """Sums over rows, for one estimand with weights α. Arrays are tallies."""
 
-    correction: np.ndarray
-    """The residuals, under w less the even weights."""
-    correction_squares: float
-    missed: np.ndarray
-    """The residuals, under the mended weights less w."""
-    unshrunk: np.ndarray
-    unshrunk_squares: float
-    signed: np.ndarray
-    """For a binary outcome: w with random signs, so that the squares of the tallies stand for its own."""
-    total: float
+    correction: float
+    """The residuals under α, and the fixed effects of the rows that the estimand is about."""
+    influence: np.ndarray
+    """The same by cell, with the residuals adjusted for leverage, and with their pull on the outcome
+    ridge."""
+    among: np.ndarray
+    weights: np.ndarray
+    shown: np.ndarray
+    """α on all the rows of a whole log, or on some of each part."""
     squares: float
     outcome: float
     distance: float
     """The chi-squared distance from the even weights."""
 
+    def support(self, weighting: Representer) -> Support:
+        total = self.among.sum() or 1
+        return Support(self.weights / total, self.squares / total**2, weighting.beyond / total**2)
+
 
 class Logged(NamedTuple):
     """As `Weighed`, for the log as it is."""
 
-    share: np.ndarray
-    """Of the scored rows."""
     even: np.ndarray
-    """Of the rows with an outcome."""
-    residual: np.ndarray
+    """The shares of the rows with an outcome."""
     residual_squares: float
+    residual_fourths: float
     some_outcomes: np.ndarray
     their_predictions: np.ndarray
-    outcome: float
 
-
-class Weights(NamedTuple):
-    sums: Weighed
-    doubt: np.ndarray
-    support: Support
+    @property
+    def rare_size(self) -> float:
+        return rare_size(self.residual_squares, self.residual_fourths)
 
 
 def weigh(
-    riesz: Riesz,
-    wanted: Mapping[Key, tuple[np.ndarray, np.ndarray]],
-    ratios: Ratios[Key] | None = None,
-    mend: Mend[Key] | None = None,
-) -> tuple[Logged, dict[Key, Weights]]:
-    """`wanted` holds the sums that `Riesz.solve` takes."""
-    fit, solved = riesz.fit, {key: riesz.solve(*sums) for key, sums in wanted.items()}
-    task = partial(_weigh, fit.regression, fit.sections.census, solved, ratios, mend)
-    logged, *by_policy = map(merged, zip(*fit.sections.map(task, "Weighing the rows"), strict=True))
-    return logged, {
-        key: Weights(
-            sums,
-            riesz.doubt(weighting),
-            Support(sums.unshrunk, sums.unshrunk_squares, riesz.beyond(weighting)),
+    fit: OutcomeFit, solved: Mapping[Key, Representer], starts: Starts[Key]
+) -> tuple[Logged, dict[Key, Weighed]]:
+    exact = fit.moments.select(np.flatnonzero(fit.exact)).without_units()
+    whitening = Ridge(exact, 1e-5 * np.maximum(exact.peak, 1)).whitening()[1:].T
+    weigher = _Weigher(fit.regression, fit.sections.census, fit.exact, whitening, fit.means)
+    task = partial(weigher.weigh, solved, starts)
+    logged, *by_key = map(merged, zip(*fit.sections.map(task, "Weighing the rows"), strict=True))
+    return logged, dict(zip(solved, by_key, strict=True))
+
+
+class _Residuals(NamedTuple):
+    effects: np.ndarray
+    """Each row's fixed effects."""
+    left: np.ndarray
+    adjusted: np.ndarray
+    logged: Logged
+
+
+@dataclass(frozen=True, eq=False)
+class _Weigher:
+    regression: OutcomeModel
+    census: Census
+    exact: np.ndarray
+    whitening: np.ndarray
+    """Makes the exact columns orthonormal, and drops the constant."""
+    means: np.ndarray
+
+    def weigh(self, solved: Mapping[Key, Representer], starts: Starts[Key], section: Section) -> list:
+        observed, tally, begun = section.observed, section.tally, starts(section)
+        matrix = np.reshape(
+            [(each.slopes, each.refit[0]) for each in solved.values()], (-1, self.regression.width)
         )
-        for (key, weighting), sums in zip(solved.items(), by_policy, strict=True)
-    }
+        fitted, exact = np.zeros((len(observed), len(matrix))), []
+        fresh = not section.knows((self.regression, "residuals"))
+        few = fresh and section.block.max() < MANY_BLOCKS * self.exact.sum()
 
+        def apply(_: int, rows: np.ndarray, columns: np.ndarray) -> None:
+            fitted[rows] = columns @ matrix.T
+            exact.append((rows, columns[:, self.exact])) if few else None
 
-def _weigh(
-    regression: OutcomeModel,
-    census: Census,
-    solved: Mapping[Key, Representer],
-    ratios: Ratios[Key] | None,
-    mend: Mend[Key] | None,
-    section: Section,
-) -> list:
-    design, observed, tally = section.design, section.observed, section.tally
-    slopes = np.array([[each.slopes, each.unshrunk] for each in solved.values()]).reshape(
-        -1, regression.width
-    )
-    fitted = np.zeros((len(slopes), len(observed)))
-
-    def apply(rows: np.ndarray, columns: np.ndarray) -> None:
-        fitted[:, rows] = slopes @ columns.T
-
-    scorer, known = Scorer(section, regression), ratios(section) if ratios else {}
-    predicted = scorer.sweep(design.actions, apply)[0]
-    residual, outcome, even = (
-        scorer.residual(predicted),
-        np.nan_to_num(section.targets[:, 0]),
-        observed / census.observed,
-    )
-    shown = np.flatnonzero(observed)[:: census.rows // SHOWN_ROWS + 1]
-    found: list = [
-        Logged(
-            tally(design.weight / census.weight),
-            tally(even),
-            tally(even * residual),
-            even @ residual**2,
-            outcome[shown],
-            predicted[shown],
-            even @ outcome,
+        predicted = Scorer(section, self.regression).sweep(None, apply)[0]
+        residuals = section.once(
+            (self.regression, "residuals"), lambda: self._residuals(section, predicted, exact)
         )
-    ]
-
-    signs = np.random.default_rng(list(section.name.encode())).choice(
-        [-1.0, 1.0], 0 if census.not_binary else len(even)
-    )
-    for (key, weighting), (weights, unshrunk) in zip(
-        solved.items(), fitted.reshape(-1, 2, len(even)), strict=True
-    ):
-        weights += weighting.by_unit[design.unit] if design.units else 0
-        weights += known.get(key, 0)
-        unshrunk += known.get(key, 0)
-        missed = (
-            tally((mend(section, key, weights) - weights) * observed / census.weight * residual)
-            if mend
-            else np.zeros(0)
-        )
-        weights *= observed / census.weight
-        unshrunk *= observed / census.weight
-        moved = weights - even
-        correction = moved * residual
-        found.append(
-            Weighed(
-                tally(correction),
-                correction @ correction,
-                missed,
-                tally(unshrunk),
-                unshrunk @ unshrunk,
-                tally(weights * signs) if len(signs) else signs,
-                weights.sum(),
-                weights @ weights,
-                weights @ outcome,
-                moved @ np.divide(moved, even, out=np.zeros(len(even)), where=even > 0),
+        fitted = section.effects.within(fitted) + matrix @ self.means
+        outcome, found = np.nan_to_num(section.targets[:, 0]), list[Any]([residuals.logged])
+        group = section.design.unit if section.design.units else section.block
+        for (key, weighting), (change, refit) in zip(
+            solved.items(), fitted.T.reshape(-1, 2, len(observed)), strict=True
+        ):
+            refit = observed * (refit + (weighting.refit[1][group] if len(weighting.refit[1]) else 0))
+            among, weights = begun[key].among, begun[key].weights + observed * change
+            moved = weights - among * (observed > 0)
+            own = among * (residuals.effects + residuals.left)
+            found.append(
+                Weighed(
+                    own.sum() + moved @ residuals.left,
+                    tally(own + (moved + refit) * residuals.adjusted),
+                    tally(among),
+                    tally(weights),
+                    weights[self._shown(section)] if section.name else weights,
+                    weights @ weights,
+                    weights @ outcome,
+                    moved @ np.divide(moved, observed, out=np.zeros(len(moved)), where=observed > 0),
+                )
             )
+        return found
+
+    def _residuals(
+        self, section: Section, predicted: np.ndarray, batches: list[tuple[np.ndarray, np.ndarray]]
+    ) -> _Residuals:
+        observed, effects, block = section.observed, section.effects, section.block
+        raw = Scorer(section, self.regression).residual(predicted)
+        within = effects.within(raw)
+        left, columns = within * (observed > 0), np.zeros((len(raw), self.whitening.shape[1] * bool(batches)))
+        for rows, values in batches:
+            columns[rows] = values @ self.whitening
+        # A whole log's variance has the factor G/(G − 1), for the constant. CR2 allows for that too.
+        blocks = np.inf if section.name else max(int(np.count_nonzero(np.bincount(block, observed))), 2)
+        groupings = effects.groupings or [0 * block] * (not section.name)
+        adjusted = cr2(left, observed, block, effects.within(columns), groupings) * np.sqrt(1 - 1 / blocks)
+        shown = self._shown(section)
+        shown, even, outcome = (
+            shown[observed[shown] > 0],
+            observed / self.census.observed,
+            section.targets[:, 0],
         )
-    return found
+        unseen = outcome - left / np.maximum(1 - effects.leverage, 0.1)
+        logged = Logged(section.tally(even), even @ left**2, even @ left**4, outcome[shown], unseen[shown])
+        return _Residuals(raw - within, left, adjusted, logged)
+
+    def _shown(self, section: Section) -> np.ndarray:
+        draws = np.random.default_rng(list(section.name.encode())).random(len(section.observed))
+        return np.flatnonzero(draws < SHOWN_ROWS / self.census.rows)
 
 
 def held_out_fit(logged: Logged) -> dict[str, object]:

@@ -96,7 +96,7 @@ class _Stock:
             inside = (self.place * count).astype(int) == index
             if self.counted == "episodes":
                 yield self.data.episodes(np.flatnonzero(inside))
-            elif self.dependence.near:  # dropping the other units would change the neighbourhoods
+            elif self.dependence.unit is not None:  # dropping the other units would change the neighbourhoods
                 yield Dataset(replace(log, scored=log.scored & inside))
             else:
                 yield Dataset(

@@ -1,5 +1,6 @@
 """Turning what a rule returns into a Decision over the logged actions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,10 @@ from knockon.data.actions import ActionSpace, Labels
 from knockon.data.rows import Rows
 from knockon.errors import InputError
 from knockon.policies.protocol import Decision
+
+_CONTROL = re.compile(
+    r"(?i)0|c|ctrl|control( ?_?group)?|none|nothing|no|off|baseline|holdout|untreated|placebo|usual.care"
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,30 @@ class Choices:
             raise InputError(
                 f"{self.rule} says whether to treat, but not which label the rest get ({listed}). "
                 "Name both, as in CASE WHEN ... THEN 'one' ELSE 'other' END."
+            )
+        return off, on
+
+    def arms(self, untreated: object = None) -> tuple[int, int]:
+        """As `switch`. Among three labels or more, the control is named, or known by its name.
+
+        The treated label is then by default the first of the others.
+        """
+        space = self._labels("treating or not")
+        if untreated is None and len(space.labels) <= 2:
+            return self.switch
+        listed = ", ".join(map(str, space.labels))
+        controls = [code for code, label in enumerate(space.labels) if _CONTROL.fullmatch(_spelling(label))]
+        off = self._code(untreated) if untreated is not None else controls[0] if len(controls) == 1 else -1
+        if off < 0:
+            raise InputError(
+                f"{self.rule} is measured against a control. Set `untreated` to one of: {listed}."
+            )
+        on = space.treated if self.treated is None else self._code(self.treated)
+        on = int(off == 0) if self.treated is None and on in (None, off) else on
+        if on is None or on in (-1, off):
+            raise InputError(
+                f"{self.rule} needs a treated label apart from the control. Set "
+                f"`treated` to one of: {listed}."
             )
         return off, on
 

@@ -55,7 +55,7 @@ def in_notebook(*sections: Chapter) -> str:
 
 
 def policies_section(result: "Result") -> Chapter:
-    terms = [*tables.reasons(result), *tables.noted(result.notes)]
+    terms = [*tables.reasons(result), *tables.assigned(result.assignment), *tables.noted(result.notes)]
     return Chapter("The policies", result.estimand, [tables.values(result, "Gain")], terms=terms)
 
 

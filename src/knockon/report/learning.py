@@ -22,20 +22,23 @@ def show_learned(learned: "Learned") -> None:
         f"{result.estimand} Judged on {learned.held_out}, which the search never saw.",
         tables.values(result),
         grid(_curve(learned), left=0) if learned.curve else None,
-        listing(tables.reasons(result)),
+        listing([*tables.reasons(result), *tables.assigned(result.assignment)]),
         notes(result.notes),
     )
 
 
 def show_effects(effects: "Effects") -> None:
+    parted = effects.exposure[0].untreated is not None
     show(
         effects.estimand,
         tables.effect_sizes(effects),
         listing(tables.meanings(effects)),
-        "The outcome by the share of "
-        + ("neighbours" if effects.exposure[0].untreated else "units")
-        + " treated:",
-        grid(_exposure(effects), left=0),
+        tables.since_launch(effects) if effects.since_launch else None,
+        *(
+            f"The outcome by the share of {'neighbours' if parted else 'units'} treated:",
+            grid(_exposure(effects), left=0),
+        )
+        * effects.linked,
         _ranking(effects) if effects.by_unit else None,
         notes(effects.notes),
     )
@@ -80,4 +83,8 @@ def _ranking(effects: "Effects") -> Grid:
         (unit, *(f"{part:+.3g}" for part in (e.own, e.others, e.own + e.others)))
         for unit, e in ranked[:MOST_RANKED]
     ]
-    return Grid(["Best units to treat", "On itself", "On others", "In all"], rows)
+    shown = None if effects.linked else 2
+    return Grid(
+        ["Most raised by treatment", "On itself", "On others", "In all"][:shown],
+        [row[:shown] for row in rows],
+    )

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from knockon.data.assignment import unit_links
+from knockon.data.assignment.blocks import unit_links
 from knockon.data.codes import look_up
 from knockon.data.dataset import Dataset
 from knockon.data.graph import Graph

@@ -86,12 +86,15 @@ def _learned(learned: Learned, log: Log) -> Iterator[Chapter]:
 
 
 def _effects(effects: Effects, log: Log) -> Iterator[Chapter]:
-    pictures = [
-        _picture(plots.intervals(effects.estimates, f"Effect on {log.roles.outcome}"), _BARS),
-        _picture(
-            plots.exposure(effects), "The outcome as more are treated. Shares with no support are left out."
-        ),
-    ]
+    pictures = [_picture(plots.intervals(effects.shown, f"Effect on {log.roles.outcome}"), _BARS)]
+    if effects.since_launch:
+        caption = (
+            "The effect on the treated. Left of the launch the points are placebos, and should lie near zero."
+        )
+        pictures.append(_picture(plots.since_launch(effects), caption))
+    if effects.linked:
+        caption = "The outcome as more are treated. Shares with no support are left out."
+        pictures.append(_picture(plots.exposure(effects), caption))
     yield replace(html.effects_section(effects), pictures=pictures)
     own = {unit: effect.own for unit, effect in effects.by_unit.items()}
     others = {unit: effect.others for unit, effect in effects.by_unit.items()} if log.neighbours.kinds else {}
@@ -184,7 +187,9 @@ def _fit(answer: Result | Effects) -> Iterator[Chapter]:
 def _background(data: Dataset, command: str | None) -> Iterator[Chapter]:
     log = data.at_hand
     yield Chapter(
-        "Assumptions", "The answer is right only as far as these hold.", terms=words.assumptions(log)
+        "Assumptions",
+        "The answer is right only as far as these hold.",
+        terms=words.assumptions(log, bool(data.assignment.launch)),
     )
     yield Chapter(
         "The log", terms=[(topic.capitalize(), found) for topic, found in check(data).design.items()]

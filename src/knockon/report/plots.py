@@ -26,6 +26,7 @@ __all__ = [
     "held_out_fit",
     "intervals",
     "over_time",
+    "since_launch",
     "support",
     "unit_map",
 ]
@@ -112,7 +113,7 @@ def budget_curve(learned: "Learned") -> Figure:
 
 def exposure(effects: "Effects") -> Figure:
     """The outcome against the share treated."""
-    parted = effects.exposure[0].untreated is not None
+    parted = effects.exposure[0].untreated is not None and effects.linked
     figure, axes = canvas(3.3, f"Share of {'neighbours' if parted else 'units'} treated", "Outcome")
     shares = [point.share for point in effects.exposure]
     for own, colour in {"treated": GAIN, "untreated": LOSS}.items() if parted else [("overall", GAIN)]:
@@ -121,6 +122,23 @@ def exposure(effects: "Effects") -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     if parted:
         legend(figure, axes)
+    return figure
+
+
+def since_launch(effects: "Effects") -> Figure:
+    """The effect on the treated in each period after their launch, and the placebos before it."""
+    if not effects.since_launch:
+        raise InputError(
+            "This log shows no launch: units that start untreated, and stay treated once they are."
+        )
+    figure, axes = canvas(3.3, "Periods since launch", "Effect on the treated")
+    axes.axhline(0, color=GREY, linewidth=1)
+    axes.axvline(-0.5, color=GREY, linewidth=1, linestyle=":")
+    for before, colour, name in ((True, GREY, "Placebos"), (False, GAIN, "After launch")):
+        if steps := [step for step in effects.since_launch if (step < 0) == before]:
+            _curve(axes, steps, [effects.since_launch[step] for step in steps], colour, name)
+    axes.xaxis.set_major_locator(MaxNLocator(9, integer=True))
+    legend(figure, axes)
     return figure
 
 

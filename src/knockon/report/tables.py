@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from knockon.results.estimates import Estimate, Result
 
 MOST_PAIRS = 10
+MOST_STEPS = 13
+PLAIN = "plain regression"
 STATUSES = ("ok", "weak", "unsupported", "diverged")
 """From best to worst."""
 
@@ -52,16 +54,37 @@ def pairs(result: "Result") -> Grid:
         for (a, b), gap in result.contrasts.items()
         if b != "logged" and gap.value is not None
     }
+    if result.plain:
+        gaps[" vs ".join(result.plain_compares) + f", {PLAIN}"] = result.plain
     return differences(("Pair", "Difference"), gaps, result.level)
 
 
 def effect_sizes(effects: "Effects") -> Grid:
-    return differences(("Effect", "Estimate"), effects.estimates, effects.level)
+    return differences(
+        ("Effect", "Estimate"),
+        effects.shown | {PLAIN: effects.plain} if effects.plain else effects.shown,
+        effects.level,
+    )
 
 
 def meanings(effects: "Effects") -> list[tuple[str, str]]:
-    found = effects.estimates.items()
-    return [(name, f"{effects.meanings[name]} {each.reason or ''}".strip()) for name, each in found]
+    told = [
+        (name, f"{effects.meanings.get(name, '')} {each.reason or ''}".strip())
+        for name, each in effects.shown.items()
+    ]
+    plain = [(PLAIN, "The total by least squares, with the same effects and clusters.")] * bool(effects.plain)
+    return [*(pair for pair in told if pair[1]), *plain, *assigned(effects.assignment)]
+
+
+def since_launch(effects: "Effects") -> Grid:
+    steps = sorted(sorted(effects.since_launch, key=lambda step: abs(step - 2))[:MOST_STEPS])
+    return differences(
+        ("Since launch", "Effect"), {str(step): effects.since_launch[step] for step in steps}, effects.level
+    )
+
+
+def assigned(sentences: str) -> list[tuple[str, str]]:
+    return [("Assignment", sentences)] * bool(sentences)
 
 
 def reasons(result: "Result") -> list[tuple[str, str]]:

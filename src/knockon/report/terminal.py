@@ -66,7 +66,7 @@ def show_result(result: "Result") -> None:
         result.estimand,
         tables.values(result),
         pairs if pairs.rows and not crowded else None,
-        listing(tables.reasons(result)),
+        listing([*tables.reasons(result), *tables.assigned(result.assignment)]),
         notes([*result.notes, *["--json compares every pair of policies."] * crowded]),
         f"Method: {result.method}.",
     )

@@ -68,6 +68,10 @@ def on_effects(effects: "Effects", log: Log) -> list[str]:
         ("A unit's own treatment", effects.direct),
         (f"For an untreated unit, treating {treating('spillover', 'its neighbours')}", effects.spillover),
     ]
+    subjects = subjects if effects.linked else subjects[:1]
+    subjects = [("For the units that got it, the launch", effects.on_treated)] * bool(
+        effects.since_launch
+    ) + subjects
     usable = [(subject, effect) for subject, effect in subjects if _usable(effect)]
     if not usable:
         return ["This log cannot measure the effects of treatment.", "The table says why."]
@@ -80,7 +84,7 @@ def on_effects(effects: "Effects", log: Log) -> list[str]:
     ]
 
 
-def assumptions(log: Log) -> list[tuple[str, str]]:
+def assumptions(log: Log, launch: bool) -> list[tuple[str, str]]:
     covariates, linked = ", ".join(log.roles.covariates), bool(log.neighbours.kinds)
     chosen = (
         f"is among the covariates: {covariates}"
@@ -100,7 +104,12 @@ def assumptions(log: Log) -> list[tuple[str, str]]:
         "The log has seen the like": "A policy is judged from similar situations and actions in the log.",
         "The world stays the same": "The answer holds for conditions like those in which the log was made.",
     }
-    if log.sequential:
+    if launch:
+        del listed["No hidden causes"]
+        listed = {
+            "Parallel trends": "Without the launch, launched units would have moved as the others did."
+        } | listed
+    elif log.sequential:
         listed["The state is recorded"] = (
             "The past reaches the future only through the covariates and the steps that the model remembers."
         )

@@ -21,6 +21,8 @@ class Estimate:
     high: float | None
     status: Status = "ok"
     reason: str | None = None
+    bias_bound: float | None = None
+    """The part of `std_error` that allows for bias. It is 0 where the design gives exact weights."""
 
     def __neg__(self) -> Self:
         value, low, high = (
@@ -47,6 +49,11 @@ class Result:
     """For each policy, the model's value for each unit id. These have no intervals."""
     diagnostics: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The blocks, each policy's support, and the fit on held-out rows."""
+    assignment: str = ""
+    """How the actions were assigned, and what the intervals take as independent."""
+    plain: Estimate | None = None
+    """Where just two policies each give all units one action: an ordinary regression's first minus second."""
+    plain_compares: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self.policies:
@@ -97,6 +104,8 @@ class Result:
                 {"policy": policy, "baseline": baseline, **estimate.to_dict()}
                 for (policy, baseline), estimate in self.contrasts.items()
             ],
+            "assignment": self.assignment,
+            "plain": self.plain and {"compares": list(self.plain_compares), **self.plain.to_dict()},
             "notes": list(self.notes),
             "by_step": dict(self.by_step),
             "diagnostics": dict(self.diagnostics),
@@ -109,5 +118,5 @@ def as_frame(estimates: Mapping[str, Estimate], index: str) -> Any:
     except ImportError:
         raise InputError("to_frame needs pandas. Install it with: pip install pandas") from None
     rows = [{index: name, **estimate.to_dict()} for name, estimate in estimates.items()]
-    numbers = dict.fromkeys(("value", "std_error", "low", "high"), float)
+    numbers = dict.fromkeys(("value", "std_error", "low", "high", "bias_bound"), float)
     return pandas.DataFrame(rows).astype(numbers).set_index(index)

@@ -1,8 +1,7 @@
 """Evaluation over time by fitted Q and visitation weights: one regression for each policy.
 
 `question` lays a policy's regression out on each part of the log, `walk` sums and corrects along it, and
-`scores`
-turns the totals into an estimate.
+`scores` turns the totals into an estimate.
 """
 
 from collections.abc import Mapping
@@ -12,7 +11,6 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.assignment import find_dependence
 from knockon.data.dataset import Dataset, Part
 from knockon.data.history import longer_history
 from knockon.data.horizon import Horizon
@@ -50,7 +48,7 @@ class FittedQEstimator:
     def fit(
         cls, data: Dataset, horizon: Horizon, options: Options, anchored: bool = False, history: int = 0
     ) -> Self:
-        sample, rng = data.sample(), options.rng("fit")
+        sample = data.sample()
         if not ((sample.successor >= 0) | sample.terminal)[sample.scored].any():
             raise InputError(
                 "No scored row is followed by its unit's next step in "
@@ -64,7 +62,7 @@ class FittedQEstimator:
             )
         framing = Framing(replace(setting, starts=starts), options.history or history, sample.outcome_scale)
         return cls(
-            Sections.of(data, find_dependence(data, rng), framing.task, options, FOLDS),
+            Sections.of(data, framing.task, options, FOLDS),
             framing,
             anchored,
         )
@@ -136,7 +134,13 @@ class FittedQEstimator:
     def _behaviour(self) -> Behaviour:
         design, log = self.sections.sample.design, self.sections.sample.log
         basis = basis_for(design, self.framing.of(self.sections.sample)[0])
-        return Behaviour.fit(basis, log.space, design.features[design.order], log.actions[design.order])
+        return Behaviour.fit(
+            basis,
+            log.space,
+            design.features[design.order],
+            log.actions[design.order],
+            design.fold[design.order],
+        )
 
     @cached_property
     def _with_more_history(self) -> Self | None:

@@ -1,8 +1,7 @@
 """One policy's value: Q at the starting states, corrected by weighted temporal-difference residuals.
 
 θ = E V(S₀) + Σᵢ w(Zᵢ)·(Rᵢ + γ V(S′ᵢ) − Q(Zᵢ)), with w the ratio of the policy's discounted visits to the
-log's
-(Kallus and Uehara 2022, "Efficiently breaking the curse of horizon").
+log's (Kallus and Uehara 2022, "Efficiently breaking the curse of horizon").
 """
 
 from collections.abc import Callable, Iterator, Mapping

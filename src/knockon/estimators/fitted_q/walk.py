@@ -168,8 +168,7 @@ def per_decision(fitted: QFit, walk: Walk, ratio: np.ndarray, robust: bool) -> f
     """Weights are running products of `ratio`, normalised at each step. Past a cut-off, Q stands in.
 
     Weighted per-decision importance sampling (Precup, Sutton and Singh 2000) or, if `robust`, its doubly
-    robust form
-    (Thomas and Brunskill 2016). A part of a log gives its share of the value.
+    robust form (Thomas and Brunskill 2016). A part of a log gives its share of the value.
     """
     process = walk.process
     now, later = fitted.along_the_log(walk)

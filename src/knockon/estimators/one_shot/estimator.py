@@ -1,29 +1,38 @@
 """Evaluation of one-shot decisions: one fit, then any number of policies."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from knockon.data.assignment import find_dependence
 from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.estimators.findings import Finding, Findings, never_logged
-from knockon.estimators.one_shot.scores import OneShot, measure
+from knockon.estimators.one_shot.scores import Scenarios, Score, Scores, score_scenarios
 from knockon.estimators.one_shot.targets import Targeted
-from knockon.inference.overlap import Verdict, worst
+from knockon.estimators.plain import Regressors, between_arms, change_between, plain_regression
+from knockon.inference.dependence import FEWEST_BLOCKS
+from knockon.inference.influence import Influence
+from knockon.inference.overlap import Verdict, judge_actions, worst
 from knockon.nuisance.behaviour import overlap
 from knockon.nuisance.behaviour.linear import SAMPLE
-from knockon.nuisance.design.sections import Sections, outcomes
+from knockon.nuisance.design.sections import Section, Sections, outcomes
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.riesz import Riesz
 from knockon.nuisance.weights import held_out_fit
 from knockon.options import Options
-from knockon.policies import Policy
+from knockon.policies import Decision, Policy
 from knockon.results.estimates import LOGGED
+
+ABSORBED = "A spillover that reaches all units of an episode alike is not counted."
+SPLITS_GROUPS = Verdict(
+    "unsupported",
+    "Groups were assigned whole, so the log shows no group with both actions. Ask about "
+    "policies that treat whole groups.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +43,13 @@ class OneShotEstimator:
     def fit(cls, data: Dataset, horizon: Horizon, options: Options) -> Self:
         data, rng = data.first_steps() if data.at_hand.sequential else data, options.rng("fit")
         options.say(f"Fitting the outcome on {len(data):,} rows")
-        return cls(
-            OutcomeFit.of(
-                Sections.of(data, find_dependence(data, options.rng("blocks")), outcomes, options), rng
-            )
-        )
+        assignment = data.assignment
+        if data.roles.randomised and _whole_groups(
+            data.at_hand
+        ):  # each neighbour's action is then the unit's own, and says nothing more
+            options = replace(options, neighbours="none")
+        task = partial(outcomes, assignment.groupings, assignment.calendar)
+        return cls(OutcomeFit.of(Sections.of(data, task, options), rng))
 
     @cached_property
     def riesz(self) -> Riesz:
@@ -51,46 +62,97 @@ class OneShotEstimator:
 
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
         options.say("Scoring the policies")
-        targeted = Targeted(policies, self.outcome.behaviour, options.portable())
-        measured, unseen = measure(self.riesz, targeted.targets, targeted.ratios, targeted.post_stratified)
-        values = self._by_method(targeted, measured)
-        found = {}
+        sections, targeted = (
+            self.outcome.sections,
+            Targeted(policies, self.outcome.behaviour, options.portable()),
+        )
+        scores, unseen, logged = self.measure(targeted.scenarios)
+        values, found = self._by_method(targeted, scores), {}
         for name in policies:
             if label := unseen.get(name):
                 found[name] = never_logged(label)
                 continue
-            scores = measured[name].doubly_robust(targeted.extreme(name, self.outcome.sections.sample))
-            support = self._support(targeted, name, measured[name])
+            influence, exact = (
+                scores[name].influence,
+                targeted.vouched(self.log) and not targeted.reactive(name, self.log),
+            )
+            verdict = worst(
+                self.overlap(targeted.decision(name, sections.sample), options),
+                scores[name].support.judge(logged.even, sections.dependence, exact),
+            )
+            if verdict.status == "unsupported" and _whole_groups(self.log) and not self.log.roles.randomised:
+                verdict = verdict._replace(
+                    reason=f"{verdict.reason} If the groups were drawn at random, set `randomised`."
+                )
             # Whatever the method, its error is judged by the default's, which assumes least.
-            found[name] = Finding(scores.moved_to(values.get(name, scores.value)), support)
-        return self._findings(found, measured, options)
-
-    def _findings(
-        self, found: Mapping[str, Finding], measured: Mapping[str, OneShot], options: Options
-    ) -> Findings:
-        """With `logged` added."""
-        sections = self.outcome.sections
-        found = {**found, LOGGED: Finding(measured[LOGGED].doubly_robust())}
-        kept = {name: measured[name] for name in found if name in measured}
+            found[name] = Finding(influence.moved_to(values[name]) if name in values else influence, verdict)
+        found[LOGGED] = Finding(scores[LOGGED].influence)
         return Findings(
             "dr" if options.method == "auto" else options.method,
             sections.dependence,
             found,
             limits=(-np.inf, np.inf) if sections.census.not_binary else (0, 1),
             by_unit={
-                name: each.by_unit for name, each in kept.items() if self.log.roles.unit and each.by_unit
+                name: each.by_unit for name, each in scores.items() if self.log.roles.unit and each.by_unit
             },
             diagnostics={
                 "effective_blocks": {
-                    name: each.weights.support.effective_blocks(sections.dependence)
-                    for name, each in kept.items()
+                    name: each.support.effective_blocks(sections.dependence) for name, each in scores.items()
                 },
-                "bias_scale": {name: each.bias_scale for name, each in kept.items()},
-                "fit": held_out_fit(measured[LOGGED].logged),
+                "bias_scale": {name: each.bias_scale for name, each in scores.items()},
+                "fit": held_out_fit(logged),
             },
+            rests_on=ABSORBED
+            * bool(
+                "period" in sections.data.assignment.groupings.roles and self.outcome.design.neighbours.kinds
+            ),
+            plain=between_arms(
+                {name: targeted.decision(name, sections.sample) for name in policies}, self.plain
+            ),
         )
 
-    def _by_method(self, targeted: Targeted, measured: Mapping[str, OneShot]) -> dict[str, float]:
+    def measure(self, scenarios: Scenarios) -> Scores:
+        log = self.log
+        known = log.space.discrete and (log.roles.randomised or log.propensity is not None)
+        return score_scenarios(self.riesz, scenarios, known and not self.outcome.design.neighbours.kinds)
+
+    def plain(self, first: np.ndarray, second: np.ndarray) -> Influence | None:
+        """The regression's answer, for all units taking one action against all taking another."""
+        sections, encoded = self.outcome.sections, self.log.space.encode(np.array([first, second]))
+        change = change_between(encoded[0], encoded[1], sections.sample.design.neighbours)
+        return plain_regression(
+            lambda task: sections.map(partial(_regress, task), "Running the plain regression"), change
+        )
+
+    def overlap(self, decision: Decision, options: Options, among: np.ndarray | None = None) -> Verdict:
+        """Whether the log takes the decision's actions on such rows, in such strata, and apart within
+        groups."""
+        log, design = self.log, self.outcome.design
+        actions, weight = decision.draw(options.rng("draws")), design.weight if among is None else among
+        if not weight.any() or overlap.same(actions, log.actions).all():
+            return Verdict()
+        if (
+            log.roles.randomised
+            and _whole_groups(log)
+            and not replace(log, actions=actions).assigned_by(log.neighbours.pool[:, 0])
+            and np.ptp(actions)
+        ):
+            return SPLITS_GROUPS
+        rows = options.rng("support").permutation(np.flatnonzero(weight))[:SAMPLE]
+        kept = overlap.same(actions[rows], log.actions[rows])
+        rate = np.where(kept, 1, self.outcome.behaviour.rate(design.features[rows], actions[rows]))
+        if log.strata is not None and log.space.discrete:
+            labels = np.int64(log.actions.max() + 1)
+            rate *= np.isin(log.strata[rows] * labels + actions[rows], log.strata * labels + log.actions)
+        return worst(judge_actions(rate, weight[rows]), self.design_verdict)
+
+    @cached_property
+    def design_verdict(self) -> Verdict:
+        """What holds for any change of the actions."""
+        data = self.outcome.sections.data
+        return judge_switches(data.at_hand, data) if data.assignment.level == "episode" else Verdict()
+
+    def _by_method(self, targeted: Targeted, measured: Mapping[str, Score]) -> dict[str, float]:
         """The values, where the method or the weighting is not the default."""
         method, names = targeted.options.method, [name for name in targeted.policies if name in measured]
         if method in ("direct", "model"):
@@ -106,14 +168,38 @@ class OneShotEstimator:
             for name, (total, outcome, residual) in zip(names, sums.tolist(), strict=True)
         }
 
-    def _support(self, targeted: Targeted, name: str, measured: OneShot) -> Verdict:
-        sample, log = self.outcome.sections.sample, self.log
-        design = sample.design
-        rows = design.order[:: -(-len(design.order) // SAMPLE)]
-        actions = targeted.decision(name, sample).draw(targeted.options.rng("draws"))[rows]
-        kept = overlap.same(actions, log.actions[rows])
-        exact = targeted.vouched(log) and not targeted.reactive(name, log)
-        return worst(
-            overlap.judge(self.outcome.behaviour, design.features[rows], actions, kept, design.weight[rows]),
-            measured.weights.support.judge(measured.logged.even, self.outcome.sections.dependence, exact),
+
+def judge_switches(log: Log, data: Dataset) -> Verdict:
+    """Where all units switch together, each run of periods is one draw, and a few cannot be told from a
+    trend."""
+    if not data.assignment.dependence.ordered or data.store is not None:
+        return Verdict()
+    actions = log.space.encode(log.actions)[:, 0]
+    by_period = np.bincount(log.episode, actions) / np.bincount(log.episode)
+    runs = 1 + np.count_nonzero(np.diff(by_period > by_period.mean()))
+    if runs >= min(FEWEST_BLOCKS, len(by_period) / 2) or log.roles.randomised:
+        return Verdict()
+    return Verdict(
+        "unsupported" if runs < 4 else "weak",
+        f"All units switched together, and only {runs - 1} time(s), so any other "
+        "change at those times would pass "
+        "for an effect. Add units that did not switch, or switch more often.",
+    )
+
+
+def _whole_groups(log: Log) -> bool:
+    return log.neighbours.shared and log.assigned_by(log.neighbours.pool[:, 0])
+
+
+def _regress(task: Callable[[Regressors], Any], section: Section) -> Any:
+    design = section.design
+    return task(
+        Regressors(
+            section.targets[:, 0],
+            design.actions,
+            design.features,
+            design.neighbours,
+            section.effects,
+            section.tally,
         )
+    )

@@ -16,9 +16,8 @@ WAVES = 256
 def exact_ratio(own: np.ndarray, neighbours: Neighbours) -> np.ndarray:
     """The product of each row's `own` ratio and its neighbours': right if draws are independent (Aronow and
     Samii 2017)."""
-    links = Neighbours(neighbours.members.sign(), neighbours.pool, neighbours.shared)
     factors = np.column_stack([own == 0, np.log(np.where(own > 0, own, 1))])
-    zeros, logarithm = (factors + links.total(factors).sum(axis=1)).T
+    zeros, logarithm = (factors + neighbours.unweighted.total(factors).sum(axis=1)).T
     return np.where(zeros > 0.5, 0, np.exp(np.minimum(logarithm, 50)))
 
 

@@ -1,161 +1,138 @@
-"""Direct, importance-sampling and doubly robust scores for one-shot decisions.
+"""The doubly robust score for one-shot decisions.
 
 θ = mean m(Z^π) + α(Z)·(Y − m(Z)), with m out of fold (Robins, Rotnitzky and Zhao 1994; Chernozhukov et al.
 2018).
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knockon.estimators.by_unit import UnitMeans, UnitSums
-from knockon.inference.influence import Influence, Source
+from knockon.inference.influence import BIAS, Influence
+from knockon.inference.overlap import Support
 from knockon.nuisance.design.sections import Section
-from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
+from knockon.nuisance.outcome import OutcomeModel
 from knockon.nuisance.prediction import Scorer, Target
 from knockon.nuisance.riesz import Riesz
-from knockon.nuisance.weights import Logged, Mend, Ratios, Weights, weigh
-from knockon.results.estimates import LOGGED
-
-APPROXIMATION = 0.3
-"""No basis holds the whole truth. A fit that is sized by the data leaves a bias of the order of its noise, so
-the error that comes from moving away from the logged policy is widened by this share, and by up to twice
-that as the fit comes to need its network."""
-FEW_EVENTS = 10
-CLEAR = 2.0
-"""In standard errors."""
-Targets = Callable[[Scorer], Iterable[tuple[Any, Target | str]]]
-"""Each policy's key with its target on a section, or with a label that it uses and the log never shows."""
+from knockon.nuisance.weights import Logged, Start, weigh
 
 
-@dataclass(frozen=True, eq=False)
-class OneShot:
-    """What the log says of one policy."""
+class Scenario(NamedTuple):
+    """A mean outcome that is to be estimated, as one section of the log meets it."""
 
-    fit: OutcomeFit
-    logged: Logged
-    predicted: np.ndarray
-    """The tally of the rows' shares in the direct estimate."""
-    weights: Weights
+    among: np.ndarray
+    """Each row's weight in that mean."""
+    guess: np.ndarray
+    """At the weights on the logged rows. The nearer, the less is left to the Riesz regression."""
+    target: Callable[[Scorer, np.ndarray], Target] | None = None
+    """The model's predictions for the rows `among`. None for the actions as logged."""
+
+
+Scenarios = Callable[[Section], Mapping[Any, Scenario | str]]
+"""Text is a label that a policy uses and the log never shows."""
+
+
+class Score(NamedTuple):
+    influence: Influence
+    support: Support
+    direct: float
+    importance_sampling: float
+    bias_scale: float
+    """S = √(E r² · E α²). A confounder that explains the share y of the outcome's residual variance, and the
+    share w of the true weights' mean square, moves the estimate by at most S·√(y·w / (1 − w))."""
     by_unit: UnitMeans
 
-    @property
-    def direct(self) -> float:
-        return float(self.predicted.sum())
 
-    @property
-    def importance_sampling(self) -> float:
-        return float(self.weights.sums.outcome / self.weights.sums.total)
-
-    @property
-    def bias_scale(self) -> float:
-        """S = √(E r² · E α²), for an estimate whose correction is the mean of α·r.
-
-        A confounder that explains the share y of the outcome's residual variance, and the share w of the true
-        weights' mean square, moves the estimate by at most S·√(y·w / (1 − w)), by Cauchy–Schwarz.
-        """
-        return float(np.sqrt(self.logged.residual_squares * self.weights.sums.distance))
-
-    def doubly_robust(self, wary: bool = False) -> Influence:
-        """The correction counts in full if `wary`, or where it stands out from its noise; else less."""
-        logged, sums, design = self.logged, self.weights.sums, self.fit.design
-        size, noise = sums.correction.sum(), 0 if wary else sums.correction_squares
-        value = float(self.direct + logged.residual.sum() + size**3 / (size**2 + noise + 1e-300))
-        # For lone units choosing among labels, the own ratio leaves less to the basis.
-        lone = design.discrete and not design.neighbours.kinds
-        widened = sums.correction * (1 + APPROXIMATION * (1 + self.fit.trust) / (2 if lone else 1))
-        missed, suspected = self._missed()
-        value, influence = value + float(np.sum(missed)), self.predicted + logged.residual + widened + missed
-        influence -= logged.share * influence.sum()
-        errors = {
-            "shrinkage": self.weights.doubt,
-            "exposure": np.array([suspected]),
-            "events": self._unseen_events(),
-        }
-        return Influence(value, influence, {Source(name): each for name, each in errors.items() if len(each)})
-
-    def _missed(self) -> tuple[np.ndarray | float, float]:
-        """What weights that assume less would add. They are noisier, so the value takes it only once it is
-        clear; the interval allows for the rest, as far as it exceeds its noise."""
-        missed = self.weights.sums.missed
-        if not (size := missed.sum()):
-            return 0.0, 0.0
-        by_block = np.bincount(self.fit.sections.dependence.block, missed)
-        chance = len(by_block) * by_block.var() / size**2
-        taken = max(1 - (CLEAR**2 * chance) ** 2, 0)
-        return taken * missed, size * np.sqrt((1 - taken**2) * max(1 - chance, 0))
-
-    def _unseen_events(self) -> np.ndarray:
-        """Weighty rows with few events understate the noise, so the pooled noise is added."""
-        sums, rate = self.weights.sums, self.logged.outcome
-        if self.fit.sections.census.not_binary:
-            return np.zeros(0)
-        weighted = np.clip(sums.outcome, 0, 1)
-        events = min(weighted, 1 - weighted) / sums.squares
-        return sums.signed * np.sqrt(max(rate * (1 - rate), 0) * max(1 - events / FEW_EVENTS, 0))
+class Scores(NamedTuple):
+    found: dict[Any, Score]
+    unseen: dict[Any, str]
+    logged: Logged
 
 
-def measure(
-    riesz: Riesz, targets: Targets, ratios: Ratios[Any] | None = None, mend: Mend[Any] | None = None
-) -> tuple[dict[Any, OneShot], dict[Any, str]]:
-    """The policies that the log can speak of, `logged` among them; and the unseen labels of the rest.
+def score_scenarios(riesz: Riesz, scenarios: Scenarios, exact: bool = False) -> Scores:
+    """One pass finds what the weights must match, and a second applies them.
 
-    One pass finds what the weights must match, and a second applies them.
+    Where the guesses are `exact`, as in a randomised trial with no graph, there is no bias to bound.
     """
-    fit = riesz.fit
-    sections, predicted = fit.sections, defaultdict(list)
-    unseen: dict[Any, str] = {}
-    wanted: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+    fit, sections = riesz.fit, riesz.fit.sections
+    aims: dict[Any, list[_Aim]] = defaultdict(list)
     by_unit: dict[Any, UnitMeans] = defaultdict(lambda: UnitMeans(sections.data.unit_ids))
-    for aims in sections.map(partial(_aims, fit.regression, targets, ratios), "Scoring the policies"):
-        for key, aim in aims.items():
+    unseen: dict[Any, str] = {}
+    for found in sections.map(partial(_aims, fit.regression, scenarios), "Scoring the policies"):
+        for key, aim in found.items():
             if isinstance(aim, str):
                 unseen.setdefault(key, aim)
                 continue
-            sums, unit_sums = wanted.get(key, (0, 0))
-            wanted[key] = sums + aim.sums, unit_sums + aim.unit_sums
-            predicted[key].append(aim.predicted / sections.census.weight)
-            by_unit[key].add(aim.by_unit)
-    wanted = {key: sums for key, sums in wanted.items() if key not in unseen}
-    logged, weights = weigh(riesz, wanted, ratios, mend)
-    measured = {
-        key: OneShot(fit, logged, np.concatenate(predicted.pop(key)), weights[key], by_unit[key])
-        for key in wanted
+            by_unit[key].add(aim[1])
+            aims[key].append(aim[0])
+    totals = {
+        key: [np.sum(each, axis=0) for each in zip(*(aim[1:] for aim in parts), strict=True)]
+        for key, parts in aims.items()
     }
-    return measured, unseen
+    solved = {
+        key: riesz.solve(gaps, unit_gaps) for key, (_, gaps, unit_gaps) in totals.items() if key not in unseen
+    }
+    logged, weighed = weigh(fit, solved, partial(_starts, scenarios))
+    scores = {}
+    for key, sums in weighed.items():
+        predicted, total = np.concatenate([aim.predicted for aim in aims[key]]), sums.among.sum() or np.nan
+        value = float(predicted.sum() + sums.correction) / total
+        bias = {} if exact else {BIAS: riesz.bias(solved[key]) / total}
+        by_cell = (
+            predicted + sums.influence - sums.among * (predicted + sums.influence).sum() / total
+        ) / total
+        scores[key] = Score(
+            Influence(value, by_cell, bias, sums.shown * logged.rare_size / total),
+            sums.support(solved[key]),
+            float(totals[key][0] / total),
+            float(sums.outcome / (sums.weights.sum() or np.nan)),
+            float(np.sqrt(logged.residual_squares * sums.distance * sections.census.observed) / total),
+            by_unit[key],
+        )
+    return Scores(scores, unseen, logged)
 
 
 class _Aim(NamedTuple):
     predicted: np.ndarray
-    by_unit: UnitSums
-    sums: np.ndarray
-    unit_sums: np.ndarray
-    """With `sums`: what a known ratio, if there is one, leaves to be matched."""
+    direct: float
+    gaps: np.ndarray
+    unit_gaps: np.ndarray
+
+
+def _starts(scenarios: Scenarios, section: Section) -> dict[Any, Start]:
+    return _begun(scenarios(section), section)
+
+
+def _begun(asked: Mapping[Any, Scenario | str], section: Section) -> dict[Any, Start]:
+    return {key: Start.of(section, *each[:2]) for key, each in asked.items() if isinstance(each, Scenario)}
 
 
 def _aims(
-    regression: OutcomeModel, targets: Targets, ratios: Ratios[Any] | None, section: Section
-) -> dict[Any, _Aim | str]:
-    scorer, design = Scorer(section, regression), section.design
-    given = {key: ratio * section.observed for key, ratio in (ratios(section) if ratios else {}).items()}
-    predicted, (sums, *matched) = scorer.sums(design.actions, [design.weight, *given.values()])
-    met = dict(zip(given, matched, strict=True))
-    aims: dict[Any, _Aim | str] = {}
-    for key, target in chain(targets(scorer), [(LOGGED, Target(predicted, sums))]):
-        if isinstance(target, str):
-            aims[key] = target
+    regression: OutcomeModel, scenarios: Scenarios, section: Section
+) -> dict[Any, tuple[_Aim, UnitSums] | str]:
+    scorer, asked = Scorer(section, regression), scenarios(section)
+    starts = _begun(asked, section)
+    as_logged = {key for key, each in asked.items() if isinstance(each, Scenario) and each.target is None}
+    weights = [start.weights - start.among * (key in as_logged) for key, start in starts.items()]
+    logged, sums = scorer.sums(None, weights)
+    lasting = section.lasting_effects(scorer.residual(logged))
+    met, aims = dict(zip(starts, sums, strict=True)), dict[Any, tuple[_Aim, UnitSums] | str]()
+    for key, scenario in asked.items():
+        if isinstance(scenario, str):
+            aims[key] = scenario
             continue
-        weighted = design.weight * target.predicted
-        by_unit = design.by_unit(design.weight - given.get(key, 0))
-        aims[key] = _Aim(
-            section.tally(weighted),
-            UnitSums.of(section.part, weighted, design.weight),
-            target.sums - met.get(key, 0),
-            by_unit,
+        among = scenario.among
+        predicted, wanted = scenario.target(scorer, among) if scenario.target else (logged, 0)
+        weighted = among * (predicted + lasting)
+        aim = _Aim(
+            section.tally(among * predicted),
+            float(weighted.sum()),
+            wanted - met[key],
+            section.design.by_unit(among - starts[key].weights),
         )
+        aims[key] = aim, UnitSums.of(section.part, weighted, among)
     return aims

@@ -1,8 +1,8 @@
 """Evaluation over time by the `model` method: fit one step, then roll the whole graph forward.
 
 This is the parametric g-formula (Robins 1986), with the logged residuals as its noise. `paths` says which
-logged frames a
-rollout passes through, `replay` plays it, `model` plays a section's rollouts, and `returns` adds them up.
+logged frames a rollout passes through, `replay` plays it, `model` plays a section's rollouts, and `returns`
+adds them up.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,6 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.assignment import find_dependence
 from knockon.data.dataset import Dataset
 from knockon.data.history import HISTORIES
 from knockon.data.horizon import Horizon
@@ -24,17 +23,18 @@ from knockon.estimators.rollout.paths import LONGEST_RUN_UP, Paths, Span
 from knockon.estimators.rollout.replay import Replay
 from knockon.estimators.rollout.returns import Returns, Total
 from knockon.inference.dependence import FEWEST_BLOCKS
+from knockon.inference.folds import FOLDS
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, worst
 from knockon.nuisance.behaviour import overlap
-from knockon.nuisance.design.sections import Sections
+from knockon.nuisance.design.sections import Census, Section, Sections
 from knockon.nuisance.dynamics.exogenous import find_exogenous
 from knockon.nuisance.dynamics.features import Schema, StepFeatures
 from knockon.nuisance.dynamics.states import moving_states, settling_time
 from knockon.nuisance.dynamics.transition import Dynamics, actions_persist
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.riesz import Riesz
-from knockon.nuisance.weights import held_out_fit, weigh
+from knockon.nuisance.weights import Start, held_out_fit, weigh
 from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results.estimates import LOGGED
@@ -52,7 +52,6 @@ class RolloutEstimator:
     def fit(cls, data: Dataset, horizon: Horizon, options: Options) -> Self:
         if not (data.at_hand.successor >= 0).any():
             raise InputError("No unit has two steps in a row, so the log shows no dynamics. Use horizon=1.")
-        dependence = find_dependence(data, options.rng("blocks"))
         sample, states = data.sample(), moving_states(data.sample())
         span = Span.of(sample, data.extent[2], settling_time(sample, states))
         paths = Paths.of(sample, horizon, span)
@@ -78,16 +77,17 @@ class RolloutEstimator:
                 sample.clock is not None,
                 step_scale,
                 sample.outcome_scale,
+                data.assignment.groupings,
             )
             rng = options.rng("fit")
-            sections = Sections.of(data, dependence, schema.task, options)
+            sections = Sections.of(data, schema.task, options)
             if not sections.census.observed:
                 raise InputError(
                     f"A washout of {options.washout} steps leaves no outcome. Make it shorter than a window."
                 )
             fit, at_hand = OutcomeFit.of(sections, rng, LEAST_STRENGTH), sections.sample
             dynamics = Dynamics(StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression)
-            if history == tried[-1] or not dynamics.forgets(sections.sample_dependence):
+            if history == tried[-1] or not dynamics.forgets(sections.sample_dependence, at_hand.effects):
                 break
         # A drift keeps to the logged path, so it needs the log's own luck. Lasting actions make a weak test.
         behaviour, own_luck = fit.behaviour, (paths.noise == paths.frames).all()
@@ -111,10 +111,16 @@ class RolloutEstimator:
         options.say("Rolling the policies forward")
         sections, model, average = self.outcome.sections, self.model, self.model.horizon.average
         shared, totals = self._play({**policies, **({} if average else {LOGGED: None})})
-        wanted = {
-            name: (totals[name].columns * sections.census.weight, sections.unit_weights) for name in policies
+        riesz, usual = (
+            Riesz(self.outcome),
+            self.outcome.moments.gram[0] * sections.census.weight / self.outcome.moments.rows,
+        )
+        gaps = {name: totals[name].columns * sections.census.weight - usual for name in policies}
+        solved = {
+            name: riesz.solve(np.tile(each / FOLDS, (FOLDS, 1)), np.zeros(0)) for name, each in gaps.items()
         }
-        logged, weights = weigh(Riesz(self.outcome), wanted)
+        logged, weighed = weigh(self.outcome, solved, partial(_evenly, list(policies), sections.census))
+        supports = {name: each.support(solved[name]) for name, each in weighed.items()}
         backtest = model.backtest(sections.sample)
         sound = self._soundness(backtest)
 
@@ -125,7 +131,7 @@ class RolloutEstimator:
 
         found = {}
         for name, policy in policies.items():
-            support = weights[name].support.judge(logged.even, sections.dependence)
+            support = supports[name].judge(logged.even, sections.dependence)
             verdict = worst(self._familiarity(shared[name]), support, sound, self._timing(policy))
             found[name] = (
                 never_logged(unseen) if (unseen := totals[name].unseen) else Finding(scores(name), verdict)
@@ -142,7 +148,7 @@ class RolloutEstimator:
             },
             diagnostics={
                 "effective_blocks": {
-                    name: each.support.effective_blocks(sections.dependence) for name, each in weights.items()
+                    name: each.effective_blocks(sections.dependence) for name, each in supports.items()
                 },
                 "fit": held_out_fit(logged),
                 "backtest": backtest,
@@ -204,3 +210,9 @@ class RolloutEstimator:
     def _familiarity(self, returns: Returns) -> Verdict:
         features, actions = (np.concatenate(part) for part in zip(*returns.visited, strict=True))
         return overlap.judge(self.model.behaviour, features, actions, False)
+
+
+def _evenly(names: list[str], census: Census, section: Section) -> dict[str, Start]:
+    return dict.fromkeys(
+        names, Start(section.design.weight, section.observed * census.weight / census.observed)
+    )

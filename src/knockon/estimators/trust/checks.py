@@ -72,7 +72,14 @@ def run_checks(
             name="",
             _kept={},
         )
-        estimator = OneShotEstimator(replace(fit, sections=Sections.whole(scored, dependence, options)))
+        estimator = OneShotEstimator(
+            replace(
+                fit,
+                sections=Sections.whole(
+                    Dataset(replace(log, part_rows=len(log))), scored, dependence, options
+                ),
+            )
+        )
     result = estimator.score(policies, options).result("", (), options)
     scales = result.diagnostics["bias_scale"]
     robustness = {name: Robustness(gain, scales.get(name, 0.0)) for name, gain in result.gains.items()}

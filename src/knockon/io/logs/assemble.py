@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from knockon.data.codes import renumber
+from knockon.data.codes import combine, renumber
 from knockon.data.encoder import Encoder
 from knockon.data.log import Log
 from knockon.data.roles import Roles
@@ -85,11 +86,10 @@ def assemble(
         graph=placed.graph,
         neighbours=placed.neighbours,
         encoder=encoder
-        or Encoder.fit(
-            {name: columns[name] for name in roles.covariates}, space.encode(actions), roles.date_order
-        ),
+        or Encoder.fit({name: columns[name] for name in roles.covariates}, space.encode(actions), roles),
         position=order,
         clock=layout.clock,
+        strata=_strata(table, roles)[order] if roles.strata else None,
         length=_common_length(layout, closing[order]),
         source=described,
         timing=line.meaning,
@@ -159,7 +159,7 @@ def _content(
     table: Mapping[str, Column], roles: Roles, known: list[np.ndarray], action: list[np.ndarray]
 ) -> Iterator[np.ndarray]:
     """What orders rows that have no ids. Labels come last, ranked by their rows and not by their spelling."""
-    known += [table[name].ids(gaps=True)[0] for name in (roles.group, roles.cluster) if name]
+    known += [table[name].ids(gaps=True)[0] for name in (roles.group, roles.cluster, *roles.strata) if name]
     known += [
         table[name].numbers()
         for name in (*roles.coords, *roles.lonlat, roles.sample_weight, roles.propensity)
@@ -202,6 +202,11 @@ def _propensity(column: Column, closing: np.ndarray, discrete: bool) -> np.ndarr
     problem = "a propensity is the probability of the logged action, above 0 and at most 1."
     column.refuse(~(propensity > 0) | (discrete & (propensity > 1 + 1e-6)), problem)
     return propensity
+
+
+def _strata(table: Mapping[str, Column], roles: Roles) -> np.ndarray:
+    """A gap is a value like any other."""
+    return reduce(combine, (renumber(table[name].ids(gaps=True)[0])[0] for name in roles.strata))
 
 
 def _cluster(

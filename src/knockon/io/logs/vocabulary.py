@@ -73,7 +73,7 @@ class Vocabulary:
         weight = float(np.nanmean(table[roles.sample_weight].numbers())) if roles.sample_weight else 1.0
         return cls(
             space,
-            Encoder.fit(covariates, space.encode(action_column.coded(space, action)), roles.date_order),
+            Encoder.fit(covariates, space.encode(action_column.coded(space, action)), roles),
             weight or 1.0,
         )
 

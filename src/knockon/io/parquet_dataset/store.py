@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from knockon.data import limits
+from knockon.data.assignment.found import Assignment
 from knockon.data.codes import examples
 from knockon.data.dataset import Catalogue, Dataset, Part
 from knockon.data.log import MANY_EPISODES, Log
@@ -48,9 +49,15 @@ def stored_log(path: Path, reading: Reading) -> Log | Dataset | None:
     log = data.at_hand
     useful = np.bincount(log.episode, log.known) > 0
     enough = useful.sum() > 2 and useful.mean() * found.catalogue.useful.sum() >= MANY_EPISODES
-    if not enough or _assigned_by_unit(data):
+    if not enough or _assigned_by_unit(data) or not _splits(log):
         return None
     return Dataset(review(log, sampled=True), store) if data.store else review(log)
+
+
+def _splits(sample: Log) -> bool:
+    """A launch, clusters that were assigned once, and strata of whole episodes all reach across the parts."""
+    found = Assignment.of(sample)
+    return found.level not in ("launch", "cluster") and not (found.level == "episode" and sample.roles.strata)
 
 
 def _assigned_by_unit(data: Dataset) -> bool:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from knockon.data.assignment import unit_links
+from knockon.data.assignment.blocks import unit_links
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.one_shot.estimator import OneShotEstimator
@@ -82,12 +82,12 @@ def _one_shot(judge: Judge, menu: Menu, kind: str) -> Answers:
         if log.sequential
         else log
     )
-    familiar = fit.open_actions(menu.actions)(log.features)
+    familiar = fit.open_actions(menu.actions)(fit.design.features)
     surrogate = distil(log, fit, one_shot_lessons(log, study.riesz, menu, familiar, True, rng), menu, rng)
     allocator = _allocator(
         log, menu, surrogate, familiar, BROAD if np.bincount(log.frame).max() > MANY_UNITS else FULL, rng
     )
-    if fit.design.units and log.space.discrete:
+    if fit.design.repeats and log.space.discrete:
         extras = logged_effects(log, fit, menu, allocator.responses(judge.view.scene(log.rows)))
         allocator = replace(allocator, ids=log.unit_ids.tolist(), extras=extras.own + extras.others)
     if kind != "list":

@@ -12,6 +12,10 @@ from knockon.nuisance.behaviour.distributions import Categorical, Mixture, coupl
 from knockon.policies import Decision
 
 SAMPLE = 20_000
+CURVES = 3
+"""How much more the hinges and products are penalised than the covariates themselves."""
+PENALTIES = np.r_[np.inf, 4.0 ** np.arange(1, -8, -1)]
+"""For each row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +29,36 @@ class Behaviour:
     """The labels' overall shares, or the residual spread of each encoded number."""
 
     @classmethod
-    def fit(cls, basis: Basis, space: ActionSpace, features: np.ndarray, actions: np.ndarray) -> Self:
-        every = slice(None, None, -(-len(features) // SAMPLE))
-        columns = basis.covariates(features[every]).astype(np.float64)
-        penalty = np.r_[1e-6, np.ones(columns.shape[1] - 1)]
+    def fit(
+        cls,
+        basis: Basis,
+        space: ActionSpace,
+        features: np.ndarray,
+        actions: np.ndarray,
+        fold: np.ndarray | None,
+    ) -> Self:
+        """Each row's `fold` serves to choose the penalty.
+
+        With None the actions are known to ignore the covariates.
+        """
+        every = np.random.default_rng(0).permutation(len(features))[:SAMPLE]
+        columns, numbers = basis.covariates(features[every]).astype(np.float64), space.encode(actions[every])
+        relative = np.where(np.arange(1, columns.shape[1]) <= features.shape[1], 1, CURVES)
+        strength = (
+            np.inf
+            if fold is None
+            else _held_out_penalty(columns[:, 1:] / np.sqrt(relative), numbers, fold[every])
+        )
         if isinstance(space, Labels):
             taken = actions[every, None] == np.arange(len(space.labels))
             shares = np.bincount(actions, minlength=len(space.labels)) / len(actions)
+            if strength == np.inf:
+                return cls(
+                    basis, space, np.outer(np.arange(columns.shape[1]) == 0, np.log(shares + 1e-12)), shares
+                )
+            penalty = np.r_[1e-6, np.maximum(strength * relative * np.mean(shares * (1 - shares)), 1)]
             return cls(basis, space, _logistic(columns, taken, penalty), shares)
-        numbers = space.encode(actions[every])
+        penalty = np.r_[1e-6, min(strength, 1e12) * relative]
         slopes = np.linalg.solve(columns.T @ columns + np.diag(penalty), columns.T @ numbers)
         return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6)
 
@@ -69,6 +94,17 @@ class Behaviour:
         normal, margin = Mixture.normal(linear, self.usual), 0.02 * (space.high - space.low)
         inside = ((actions >= space.low - margin) & (actions <= space.high + margin)).all(axis=1)
         return np.exp((normal.log_chance(space.encode(actions)) - normal.peak()) / space.width) * inside
+
+
+def _held_out_penalty(columns: np.ndarray, actions: np.ndarray, fold: np.ndarray) -> float:
+    """The ridge penalty under which a linear model predicts held-out actions best. Infinite if none helps."""
+    errors = np.zeros(len(PENALTIES))
+    for held in (fold == each for each in np.unique(fold) if (fold != each).any()):
+        x, y = columns - columns[~held].mean(axis=0), actions - actions[~held].mean(axis=0)
+        spreads, directions = np.linalg.eigh(x[~held].T @ x[~held])
+        sums, unseen = directions.T @ (x[~held].T @ y[~held]), x[held] @ directions
+        errors += [((y[held] - (unseen / (spreads + each * len(x))) @ sums) ** 2).sum() for each in PENALTIES]
+    return float(PENALTIES[errors.argmin()] * len(columns))
 
 
 def _logistic(columns: np.ndarray, taken: np.ndarray, penalty: np.ndarray) -> np.ndarray:

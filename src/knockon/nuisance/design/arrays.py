@@ -42,6 +42,8 @@ class Design:
     check: np.ndarray
     order: np.ndarray
     """The rows with weight, so ordered that neighbours lie close together."""
+    repeats: int = 0
+    """As `units`, but also where their effects are fixed, and so lie outside the model."""
     carried: int = 0
     """How many of the last features hold earlier actions."""
     degree: np.ndarray | None = None

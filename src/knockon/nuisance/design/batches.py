@@ -10,6 +10,8 @@ from knockon.nets.patches import Patch, as_patch, pad_alike
 
 BATCH_ROWS = 8192
 BATCH_EDGES = 400_000
+KEPT_CELLS = 32_000_000
+"""Columns of up to this many numbers in all are kept between passes."""
 
 
 @dataclass(frozen=True, eq=False)

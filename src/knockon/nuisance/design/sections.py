@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from knockon.data.assignment.calendar import Calendar
+from knockon.data.assignment.groupings import Groupings
 from knockon.data.codes import factorise
 from knockon.data.dataset import Dataset, Part
 from knockon.data.log import Log
@@ -17,10 +19,12 @@ from knockon.inference.dependence import Dependence
 from knockon.inference.folds import FOLDS
 from knockon.nuisance.design.arrays import Design, units_with_effects
 from knockon.nuisance.design.training_set import TrainingSet
+from knockon.nuisance.fixed_effects import FixedEffects
 from knockon.options import Options
 
 Answer = TypeVar("Answer")
 Record = TypeVar("Record", bound=tuple)
+LINEAR = 16
 TRAINING_ROWS, TRAINING_EDGES = 1_000_000, 8_000_000
 
 
@@ -32,10 +36,13 @@ class Task(NamedTuple):
     """Rows × outputs, the outcome first, with NaN for gaps."""
     counted: np.ndarray
     carried: int = 0
+    groupings: tuple[np.ndarray, ...] = ()
+    """Those that get fixed effects."""
 
 
-def outcomes(log: Log) -> Task:
-    return Task(log.features, log.outcome[:, None], log.scored)
+def outcomes(groupings: Groupings, calendar: Calendar | None, log: Log) -> Task:
+    features = log.features if calendar is None else np.hstack([log.features, calendar.features(log)])
+    return Task(features, log.outcome[:, None], log.scored, groupings=groupings.codes(log))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +50,8 @@ class Section:
     part: Part
     design: Design
     targets: np.ndarray
+    groupings: tuple[np.ndarray, ...]
+    block: np.ndarray
     whole_rows: int
     """How many rows the whole log has."""
     name: str = ""
@@ -59,6 +68,14 @@ class Section:
         return self.design.weight * np.isfinite(self.targets[:, 0])
 
     @cached_property
+    def effects(self) -> FixedEffects:
+        return FixedEffects(self.groupings, self.observed)
+
+    def lasting_effects(self, residual: np.ndarray) -> np.ndarray:
+        """Each row's fixed effects."""
+        return residual - self.effects.within(residual)
+
+    @cached_property
     def _cell(self) -> np.ndarray:
         return self.part.cell()
 
@@ -67,7 +84,23 @@ class Section:
         return np.bincount(self._cell, values) if self.name else values
 
     def as_training_set(self) -> TrainingSet:
-        return TrainingSet(self.design, self.targets, self.log.actions, self.part.episodes[self.log.episode])
+        """Networks know no fixed effects, so those of a linear fit are taken out of their targets."""
+        design, targets = self.design, self.targets
+        if self.groupings and self.observed.any():
+            own = np.hstack([design.actions, design.features[:, :LINEAR]], dtype=np.float64)
+            raw = np.hstack([own, design.neighbours.mean(own).reshape(len(own), -1)])
+            x, known = (
+                self.effects.within(raw),
+                np.nan_to_num(targets - np.nanmean(targets[self.observed > 0], axis=0)),
+            )
+            slopes = np.linalg.solve(
+                (x.T * self.observed) @ x + np.eye(x.shape[1]), (x.T * self.observed) @ known
+            )
+            targets = targets - self.lasting_effects(known - (raw - raw.mean(axis=0)) @ slopes)
+        return TrainingSet(design, targets, self.log.actions, self.part.episodes[self.log.episode])
+
+    def knows(self, key: Any) -> bool:
+        return key in self._kept
 
     def once(self, key: Any, make: Callable[[], Answer]) -> Answer:
         """A whole log is visited by several steps, which need not repeat this."""
@@ -107,20 +140,19 @@ class Sections:
     def of(
         cls,
         data: Dataset,
-        dependence: Dependence,
         task: Callable[[Log], Task],
         options: Options,
         folds: int = FOLDS,
     ) -> Self:
-        """`dependence` is that of the rows at hand. A large log's blocks are its episodes."""
+        """A large log's blocks are its episodes."""
+        dependence = data.assignment.dependence
         # A stream of their own gives a log the same folds, whether it is whole or in parts.
         log, (rows, _, episodes), rng = data.sample(), data.extent, options.rng("folds")
         if not data.is_large:
-            return cls.whole(
-                Section(data.sample_part, *_design(log, dependence, task, options, rng, folds), rows),
-                dependence,
-                options,
+            section = Section(
+                data.sample_part, *_design(log, dependence, task, options, rng, folds), dependence.block, rows
             )
+            return cls.whole(data, section, dependence, options)
         quiet = options.portable() if log.neighbours.kinds else replace(options.portable(), neighbours="none")
         mean_weight = float(log.weight[log.known].mean()) if log.known.any() else 1.0
         lay_out = _LayOut(
@@ -143,7 +175,7 @@ class Sections:
             sample, design=replace(sample.design, fold=lay_out.folds(data.sample_part)), name=" sample"
         )
         episode, cluster = map(np.concatenate, zip(*cells, strict=True))
-        by_cell = Dependence("episodes", episode, factorise(cluster)[0] if len(cluster) else None)
+        by_cell = replace(dependence, block=episode, cluster=factorise(cluster)[0] if len(cluster) else None)
         by_row = Dependence("episodes", log.episode, log.cluster)
         return cls(
             data,
@@ -158,14 +190,13 @@ class Sections:
         )
 
     @classmethod
-    def whole(cls, section: Section, dependence: Dependence, options: Options) -> Self:
-        data, census = Dataset(replace(section.log, part_rows=len(section.log))), Census.of(section)
+    def whole(cls, data: Dataset, section: Section, dependence: Dependence, options: Options) -> Self:
         return cls(
             data,
             section,
             dependence,
             section.as_training_set(),
-            census,
+            Census.of(section),
             section.design.unit_weights,
             dependence,
             options,
@@ -195,10 +226,14 @@ def _design(
     options: Options,
     rng: np.random.Generator,
     folds: int = FOLDS,
-) -> tuple[Design, np.ndarray]:
-    features, targets, counted, carried = task(log)
+) -> tuple[Design, np.ndarray, tuple[np.ndarray, ...]]:
+    features, targets, counted, carried, groupings = task(log)
     design = Design.of(log, dependence, options.neighbours, options.hops, rng, counted, folds)
-    return replace(design, features=features, carried=carried), targets
+    recurring = any(each is log.unit for each in groupings)  # fixed effects leave random ones nothing
+    design = (
+        replace(design, units=0, repeats=design.units) if recurring else replace(design, repeats=design.units)
+    )
+    return replace(design, features=features, carried=carried), targets, groupings
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,14 +249,21 @@ class _LayOut:
 
     def __call__(self, part: Part) -> Section:
         log = part.log
-        design, targets = _design(
+        design, targets, groupings = _design(
             log, Dependence("episodes", log.episode), self.task, self.options, self.options.rng("fit")
         )
         weight = (design.weight > 0) * log.weight / self.mean_weight
         design = replace(
-            design, unit=part.units[log.unit], units=self.units, weight=weight, fold=self.folds(part)
+            design,
+            unit=part.units[log.unit],
+            units=self.units,
+            repeats=self.units,
+            weight=weight,
+            fold=self.folds(part),
         )
-        return Section(part, design, targets, self.rows, f" from episode {part.episodes[0]}")
+        return Section(
+            part, design, targets, groupings, log.episode, self.rows, f" from episode {part.episodes[0]}"
+        )
 
     def folds(self, part: Part) -> np.ndarray:
         return self.fold[part.episodes][part.log.episode]

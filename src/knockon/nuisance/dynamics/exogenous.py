@@ -6,7 +6,7 @@ the logged actions leave no trace keeps its logged path, but for the little that
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -72,7 +72,11 @@ def find_exogenous(
     if not (some := [traces for traces, _ in surveyed if traces is not None]):
         return ()
     traces, sums, exogenous = merged(some), np.sum([sums for _, sums in surveyed], axis=0), []
-    dependence = Dependence("episodes", traces.episode) if sections.data.is_large else sections.dependence
+    dependence = (
+        Dependence("episodes", traces.episode)
+        if sections.data.is_large
+        else replace(sections.dependence, ordered=False)
+    )
     unmoved = [
         (index, name)
         for index, (name, output) in enumerate(numbers.items())
@@ -155,7 +159,10 @@ class _Tracer:
 
     def _covariates(self, section: Section) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Piece by piece: the constant, and the columns of the basis that no action changes."""
-        design, wanted = section.design, np.union1d([0], np.flatnonzero(self.roles == Role.CONFOUNDER))
+        design, wanted = (
+            section.design,
+            np.union1d([0], np.flatnonzero(np.isin(self.roles, np.array([Role.COVARIATE, Role.CONFOUNDER])))),
+        )
         for _, batch in design.batches:
             shown = design.features[batch.nodes], design.actions[batch.nodes], np.empty((len(batch.rows), 0))
             yield batch.rows, self.regression.basis.expand(batch, *shown).T[wanted].T

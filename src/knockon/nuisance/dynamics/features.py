@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from knockon.data.assignment.groupings import Groupings
 from knockon.data.history import lagged, record
 from knockon.data.log import Log
 from knockon.nuisance.design.sections import Task
@@ -25,13 +26,20 @@ class Schema:
     step_scale: tuple[float, float] | None
     """The mean and spread of the step. It is a feature only if no question runs past the logged steps."""
     outcome_scale: tuple[float, float]
+    groupings: Groupings
 
     def task(self, log: Log) -> Task:
         layout = StepFeatures(log, self)
         outcome = np.where(log.scored & ~_just_switched(log, self.washout), log.outcome, np.nan)
         features = layout.features(slice(None), {}, layout.past)
         # A row that is not scored still shows how states move.
-        return Task(features, layout.targets(outcome), ~log.closing, self.history * log.space.width)
+        return Task(
+            features,
+            layout.targets(outcome),
+            ~log.closing,
+            self.history * log.space.width,
+            self.groupings.codes(log),
+        )
 
 
 @dataclass(frozen=True, eq=False)

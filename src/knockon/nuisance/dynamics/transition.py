@@ -13,6 +13,7 @@ from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.dynamics.exogenous import Exogenous
 from knockon.nuisance.dynamics.features import StepFeatures
+from knockon.nuisance.fixed_effects import FixedEffects
 from knockon.nuisance.outcome import OutcomeModel
 
 CHECKED_STEPS = 3
@@ -62,12 +63,13 @@ class Dynamics:
         list(design.each_batch(fill))
         return expected
 
-    def forgets(self, dependence: Dependence) -> bool:
+    def forgets(self, dependence: Dependence, effects: FixedEffects) -> bool:
         """Whether actions from before the remembered steps matter."""
         log, history = self.layout.log, self.layout.schema.history
         own = lagged(log, self._centred_actions, history + CHECKED_STEPS)[:, history:].reshape(len(log), -1)
         return self._misses(
-            np.hstack([own, self.design.neighbours.mean(own).reshape(len(log), -1)]), dependence
+            effects.within(np.hstack([own, self.design.neighbours.mean(own).reshape(len(log), -1)])),
+            dependence,
         )
 
     def hears_the_market(self, dependence: Dependence) -> bool:

@@ -1,12 +1,10 @@
-"""How the actions were assigned, and so which rows may be taken as independent."""
-
-from dataclasses import replace
+"""Blocks of units, or of time, that are close to independent."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from knockon.data.dataset import Dataset
+from knockon.data.codes import renumber
 from knockon.data.log import MANY_EPISODES, Log
 from knockon.inference.dependence import FEWEST_BLOCKS, MOST_PAIRS, Dependence
 from knockon.inference.folds import FOLDS
@@ -14,46 +12,44 @@ from knockon.inference.folds import FOLDS
 STRETCHES = 30
 
 
-def find_dependence(data: Dataset, rng: np.random.Generator) -> Dependence:
-    """Of the rows at hand."""
-    log = data.at_hand
-    episodes, by_episode = len(log.episode_ids), Dependence("episodes", log.episode, log.cluster)
-    if data.store is not None or log.assigned_by(log.episode):
-        return by_episode
-    if log.assigned_by(log.unit):
-        return replace(_linked_units(log, rng, cut=True), cluster=log.episode)
-    if episodes >= (FEWEST_BLOCKS if log.sequential else MANY_EPISODES):
-        return by_episode
-    if log.sequential:
-        # Agents that do not meet are repeats of each other, as episodes are.
-        apart = _linked_units(log, rng, cut=False)
-        if apart.count >= MANY_EPISODES and np.bincount(apart.block).max() <= len(log) / FOLDS:
-            return apart
-        stretches = np.unique(log.frame * np.int64(STRETCHES) // (log.frame[-1] + 1), return_inverse=True)[1]
-        return Dependence("stretches", stretches)
-    by_unit = _linked_units(log, rng, cut=True)
-    return by_episode if by_unit.count < FEWEST_BLOCKS <= episodes else replace(by_unit, cluster=log.episode)
+def over_time(log: Log) -> Dependence:
+    """With few episodes: agents that do not meet, which are repeats of each other; or else stretches of
+    time."""
+    apart = linked_units(log, log.cluster, cut=False)
+    if apart.count >= MANY_EPISODES and np.bincount(apart.block).max() <= len(log) / FOLDS:
+        return apart
+    stretches = np.unique(log.frame * np.int64(STRETCHES) // (log.frame[-1] + 1), return_inverse=True)[1]
+    return Dependence("stretches", stretches, ordered=True)
 
 
-def _linked_units(log: Log, rng: np.random.Generator, cut: bool) -> Dependence:
-    """Clusters if the user named them; else connected components, the large ones cut up if `cut`."""
+def linked_units(log: Log, cluster: np.ndarray | None, cut: bool) -> Dependence:
+    """The clusters, if there are any; else connected components, the large ones cut up if `cut`."""
+    if not log.neighbours.kinds:
+        return Dependence("units", log.unit if cluster is None else renumber(_join(cluster, log.unit))[0])
     links = unit_links(log)
     component = csgraph.connected_components(links, directed=False)[1]
-    uncut = log.neighbours.shared or not log.neighbours.kinds or not cut
-    if log.cluster is not None:
-        joined = component[log.unit] if uncut else log.unit
-        block = _join(log.cluster, joined)
-    elif uncut:
-        block = component[log.unit]
+    uncut = log.neighbours.shared or not cut
+    if cluster is not None:
+        block = _join(cluster, component[log.unit] if uncut else log.unit)
     else:
-        block = _cut_up(links, component, rng)[log.unit]
-    block = np.unique(block, return_inverse=True)[1]
+        block = (component if uncut else _cut_up(links, component, np.random.default_rng(0)))[log.unit]
+    block = renumber(block)[0]
     if uncut:
         return Dependence("units", block)
-    one_hop = (links + links.T + sparse.eye_array(links.shape[0], dtype=bool)).tocsr()
+    return Dependence(
+        "units", block, unit=log.unit, near=_near(links, block[np.unique(log.unit, return_index=True)[1]])
+    )
+
+
+def _near(links: sparse.csr_array, block: np.ndarray) -> sparse.csr_array | None:
+    """Pairs in different blocks that share a neighbour or, if those are too many, that are neighbours."""
+    one_hop = (links + links.T + sparse.eye_array(len(block), dtype=bool)).tocsr()
     affordable = (np.diff(one_hop.indptr).astype(np.float64) ** 2).sum() <= MOST_PAIRS
-    near = (one_hop, one_hop @ one_hop) if affordable else (one_hop,)
-    return Dependence("units", block, unit=log.unit, near=near)
+    for pairs in map(sparse.coo_array, [one_hop @ one_hop, one_hop] if affordable else [one_hop]):
+        apart = block[pairs.row] != block[pairs.col]
+        if 0 < apart.sum() < len(block) ** 2 / FEWEST_BLOCKS:
+            return sparse.csr_array((pairs.data[apart], (pairs.row[apart], pairs.col[apart])), pairs.shape)
+    return None
 
 
 def unit_links(log: Log) -> sparse.csr_array:

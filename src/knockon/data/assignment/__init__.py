@@ -1,0 +1,1 @@
+"""How the actions were assigned. `found` puts together what the other files each find."""

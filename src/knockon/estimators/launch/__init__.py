@@ -1,0 +1,1 @@
+"""Launches that are never withdrawn: impute what the untreated outcomes would have been."""
