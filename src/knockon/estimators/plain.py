@@ -9,7 +9,7 @@ from scipy import linalg
 
 from knockon.data.neighbours import Neighbours
 from knockon.inference.influence import Influence
-from knockon.nuisance.fixed_effects import FixedEffects
+from knockon.nuisance.fixed_effects import ALL, FixedEffects, Rows
 from knockon.policies import Decision
 
 
@@ -21,7 +21,9 @@ class Regressors(NamedTuple):
     covariates: np.ndarray
     neighbours: Neighbours
     effects: FixedEffects
-    tally: Callable[[np.ndarray], np.ndarray]
+    tally: Callable[[np.ndarray], np.ndarray] = np.asarray
+    shown: Rows = ALL
+    """The rows whose weights are kept."""
 
     def columns(self) -> np.ndarray:
         """The own action, the neighbours' mean action, the covariates, a constant and the outcome."""
@@ -79,6 +81,5 @@ def _influence(
 ) -> tuple[np.ndarray, np.ndarray]:
     columns = regressors.columns()
     weights = regressors.effects.weight * (columns[:, :-1] @ direction)
-    return regressors.tally(weights * (columns[:, -1] - columns[:, :-1] @ slopes)), np.sqrt(
-        regressors.tally(weights**2)
-    )
+    residual = columns[:, -1] - columns[:, :-1] @ slopes
+    return regressors.tally(weights * residual), weights[regressors.shown]

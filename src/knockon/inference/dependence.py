@@ -22,7 +22,14 @@ class Dependence:
     unit: np.ndarray | None = None
     near: sparse.csr_array | None = None
     """Where blocks cut edges: the pairs of `unit`s that are close, but lie in different blocks."""
+    drawn_apart: bool = False
+    """Whether the actions within each `cluster` were drawn apart from each other."""
+    weighed: np.ndarray | None = None
+    """Where cells hold many rows: the cell of each row whose weight an `Influence` keeps."""
 
     @property
     def count(self) -> int:
         return int(self.block.max()) + 1
+
+    def of_weights(self, groups: np.ndarray) -> np.ndarray:
+        return groups if self.weighed is None else groups[self.weighed]

@@ -37,24 +37,20 @@ def variance_of(estimate: Influence, dependence: Dependence) -> Variance | None:
 
 
 def _sampling(estimate: Influence, dependence: Dependence) -> Variance:
-    blocks = _clustered(estimate, dependence.block)
-    if dependence.ordered:
-        sums = np.bincount(dependence.block, estimate.by_cell)
-        slow = (
-            _cosine_hac(sums[sums != 0], _persistence(estimate, dependence.block) / 2) if sums.any() else None
-        )
+    blocks, cluster = _clustered(estimate, dependence, dependence.block), dependence.cluster
+    if dependence.ordered and (sums := np.bincount(dependence.block, estimate.by_cell)).any():
+        slow = _cosine_hac(sums[sums != 0], _persistence(estimate, dependence) / 2)
         blocks = blocks._replace(variance=slow or blocks.variance)
     if dependence.near is not None:
         blocks = _network_hac(blocks, estimate, dependence)
-    if (
-        dependence.cluster is None
-        or len(np.unique(dependence.cluster[estimate.by_cell != 0])) < FEWEST_BLOCKS
-    ):
+    if cluster is None or len(np.unique(cluster[estimate.by_cell != 0])) < FEWEST_BLOCKS:
         return blocks
-    return _two_way(blocks, estimate, dependence.block, dependence.cluster)
+    if dependence.drawn_apart and _cancels(estimate.weights, cluster):
+        return blocks
+    return _two_way(blocks, estimate, dependence, cluster)
 
 
-def _clustered(estimate: Influence, block: np.ndarray) -> Variance:
+def _clustered(estimate: Influence, dependence: Dependence, block: np.ndarray) -> Variance:
     """G/(G − 1) · Σ ψ_g² over G blocks (Liang and Zeger 1986).
 
     The degrees of freedom are (Σ v_g)²/Σ v_g² − 1, where v_g is a block's sum of squared weights (after Bell
@@ -62,19 +58,25 @@ def _clustered(estimate: Influence, block: np.ndarray) -> Variance:
     """
     sums = np.bincount(block, estimate.by_cell)
     count, squares = max(int(np.count_nonzero(sums)), 2), sums**2
-    if len(estimate.weights) == len(block) and estimate.weights.any():
-        dof = max(_effective(np.bincount(block, estimate.weights**2)) - 1, 1)
+    if estimate.weights.any():
+        dof = max(_effective(np.bincount(dependence.of_weights(block), estimate.weights**2)) - 1, 1)
     else:
         dof = min(count - 1, 3 * _effective(squares)) if squares.any() else count - 1
     return Variance(float(squares.sum() * count / (count - 1)), dof)
 
 
-def _two_way(first: Variance, estimate: Influence, block: np.ndarray, cluster: np.ndarray) -> Variance:
+def _cancels(weights: np.ndarray, cluster: np.ndarray) -> bool:
+    """Whether an estimate only compares rows within each cluster. If their actions were drawn apart, its
+    variance need not be clustered (Abadie, Athey, Imbens and Wooldridge 2023)."""
+    return bool(len(weights) and np.abs(np.bincount(cluster, weights)).sum() < 1e-4 * np.abs(weights).sum())
+
+
+def _two_way(first: Variance, estimate: Influence, dependence: Dependence, cluster: np.ndarray) -> Variance:
     """V₁ + V₂ − V₁₂ (Cameron, Gelbach and Miller 2011), and no less than V₁ or V₂ (MacKinnon, Nielsen and
     Webb 2024)."""
-    second = _clustered(estimate, cluster)
-    cell = np.unique(block * np.int64(cluster.max() + 1) + cluster, return_inverse=True)[1]
-    both = first.variance + second.variance - _clustered(estimate, cell).variance
+    second = _clustered(estimate, dependence, cluster)
+    cell = np.unique(dependence.block * np.int64(cluster.max() + 1) + cluster, return_inverse=True)[1]
+    both = first.variance + second.variance - _clustered(estimate, dependence, cell).variance
     joined = _satterthwaite(max(both, first.variance, second.variance), [first, second])
     return joined._replace(dof=max(joined.dof, min(first.dof, second.dof)))
 
@@ -91,11 +93,12 @@ def _network_hac(blocks: Variance, estimate: Influence, dependence: Dependence) 
     return Variance(max(variance, blocks.variance), 1 / (1 / blocks.dof + counted))
 
 
-def _persistence(estimate: Influence, block: np.ndarray) -> float:
+def _persistence(estimate: Influence, dependence: Dependence) -> float:
     """The share of a drift in the outcome that reaches the estimate's sums: all for a mean, and next to none
     for weights that cancel in each period, or change sign at random."""
-    if len(estimate.weights) != len(block) or not estimate.weights.any():
+    if not estimate.weights.any():
         return 1.0
+    block = dependence.of_weights(dependence.block)
     signed, sizes = np.bincount(block, estimate.weights), np.bincount(block, np.abs(estimate.weights))
     net = abs(signed.sum()) / sizes.sum()
     return float(np.clip(max(signed[1:] @ signed[:-1] / (sizes @ sizes), 4 * net), 0.1, 1))

@@ -16,7 +16,6 @@ from knockon.nuisance.ridge import Ridge
 from knockon.nuisance.riesz import Representer
 
 Key = TypeVar("Key", bound=Hashable)
-SHOWN_ROWS = 200_000
 MANY_BLOCKS = 500
 """With this many blocks for each coefficient, leverage is too small to correct."""
 
@@ -133,7 +132,7 @@ class _Weigher:
                     tally(own + (moved + refit) * residuals.adjusted),
                     tally(among),
                     tally(weights),
-                    weights[self._shown(section)] if section.name else weights,
+                    weights[section.shown],
                     weights @ weights,
                     weights @ outcome,
                     moved @ np.divide(moved, observed, out=np.zeros(len(moved)), where=observed > 0),
@@ -154,7 +153,7 @@ class _Weigher:
         blocks = np.inf if section.name else max(int(np.count_nonzero(np.bincount(block, observed))), 2)
         groupings = effects.groupings or [0 * block] * (not section.name)
         adjusted = cr2(left, observed, block, effects.within(columns), groupings) * np.sqrt(1 - 1 / blocks)
-        shown = self._shown(section)
+        shown = section.sampled
         shown, even, outcome = (
             shown[observed[shown] > 0],
             observed / self.census.observed,
@@ -163,10 +162,6 @@ class _Weigher:
         unseen = outcome - left / np.maximum(1 - effects.leverage, 0.1)
         logged = Logged(section.tally(even), even @ left**2, even @ left**4, outcome[shown], unseen[shown])
         return _Residuals(raw - within, left, adjusted, logged)
-
-    def _shown(self, section: Section) -> np.ndarray:
-        draws = np.random.default_rng(list(section.name.encode())).random(len(section.observed))
-        return np.flatnonzero(draws < SHOWN_ROWS / self.census.rows)
 
 
 def held_out_fit(logged: Logged) -> dict[str, object]:

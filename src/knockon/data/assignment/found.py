@@ -11,9 +11,9 @@ from knockon.data.assignment.groupings import (
     Groupings,
     covariates_with_effects,
     identified_within,
-    unnamed_cluster,
 )
 from knockon.data.assignment.launch import Launch, panel
+from knockon.data.assignment.unnamed import Gap, gaps, unnamed_cluster
 from knockon.data.codes import combine
 from knockon.data.log import MANY_EPISODES, Log
 from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
@@ -36,6 +36,7 @@ class Assignment:
     launch: Launch | None
     unnamed: tuple[str, ...]
     """The covariates that show the clusters, where the user named none."""
+    gaps: tuple[Gap, ...]
 
     @classmethod
     def of(cls, log: Log, all_episodes: np.ndarray | None = None) -> Self:
@@ -65,6 +66,7 @@ class Assignment:
             Calendar.of(ids, log.roles.episode or "") if dated and len(ids) >= MANY_EPISODES else None,
             launch,
             unnamed,
+            gaps(log) if draw is None and not (log.roles.randomised or log.sequential) else (),
         )
 
     def in_parts(self) -> Self:
@@ -122,7 +124,8 @@ def _dependence(log: Log, level: Level, cluster: np.ndarray | None, by_episode: 
     by_unit = linked_units(log, cluster, cut=True)
     if by_unit.count < FEWEST_BLOCKS <= episodes and level not in ("cluster", "unit"):
         return by_episode
-    return replace(by_unit, cluster=log.episode if episodes >= FEWEST_BLOCKS else None)
+    second = log.episode if episodes >= FEWEST_BLOCKS else None
+    return replace(by_unit, cluster=second, drawn_apart=level != "spell")
 
 
 def _groupings(log: Log, draw: np.ndarray | None) -> Groupings:

@@ -1,21 +1,18 @@
-"""The groupings of rows that get effects of their own, and clusters that no one named."""
+"""The groupings of rows that get effects of their own."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from knockon.data.codes import combine, factorise, renumber
+from knockon.data.assignment.values import centred, sampled, value_codes
+from knockon.data.codes import combine, renumber
 from knockon.data.encoder import Profiled
 from knockon.data.log import LASTING, Log
-from knockon.inference.dependence import FEWEST_BLOCKS
 
-SAMPLE = 50_000
 SHARED = 5
 """So many rows must share a value for it to get an effect."""
 LEVEL = 0.01
-MOST_JOINED = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def identified_within(log: Log, group: np.ndarray) -> bool:
         if (linked := degree[:, kind] > 0).any():
             both = np.column_stack([own[:, 0], heard[:, kind, 0]])[linked]
             overall, within = (
-                np.cov(_centred(both, each[linked]).T, bias=True) for each in (0 * group, group)
+                np.cov(centred(both, each[linked]).T, bias=True) for each in (0 * group, group)
             )
             left = [each[1, 1] - each[0, 1] ** 2 / (each[0, 0] + 1e-300) for each in (overall, within)]
             if (
@@ -66,19 +63,19 @@ def covariates_with_effects(
     A covariate that is constant within each `draw` is tested on the draws' means, and one that is constant
     within any of the `others`, which have effects already, is not tested.
     """
-    rows = _sample(log, np.isfinite(log.outcome))
+    rows = sampled(log, np.isfinite(log.outcome))
     both = np.column_stack([log.space.encode(log.actions[rows])[:, :1], log.outcome[rows]])
     least, found = max(2, round(SHARED * len(rows) / len(log))), []
     for name, part in log.encoder.parts.items():
         values = log.columns[name]
-        codes = _codes(values[rows])
+        codes = value_codes(values[rows])
         if not _shared(values[rows], least).any() or any(_constant(codes, each[rows]) for each in others):
             continue
         if values.dtype == object:
             jumps = isinstance(part, Profiled)
         elif draw is not None and _constant(codes, draw[rows]):
             first = np.unique(draw[rows], return_index=True)[1]
-            means = (both - _centred(both, draw[rows]))[first]
+            means = (both - centred(both, draw[rows]))[first]
             jumps = _jumps(values[rows[first]], _shared(values[rows[first]], SHARED), means)
         else:
             jumps = _jumps(values[rows], _shared(values[rows], least), both)
@@ -87,45 +84,9 @@ def covariates_with_effects(
     return tuple(found)
 
 
-def unnamed_cluster(log: Log) -> tuple[tuple[str, ...], np.ndarray] | None:
-    """Covariates within whose values the action is constant, and each row's group."""
-    rows = _sample(log, ~log.closing)
-    actions = log.space.encode(log.actions[rows]).astype(np.float64)
-    codes = dict(_repeating(log, rows))
-    names: tuple[str, ...] = ()
-    group, left = np.zeros(len(rows), np.int32), 1.0
-    while codes and actions.any() and len(names) < MOST_JOINED:
-        shares = {name: _within_share(actions, combine(group, each)) for name, each in codes.items()}
-        best = min(shares, key=shares.__getitem__)
-        if not shares[best] < LASTING * left:
-            break
-        names, group, left = (*names, best), combine(group, codes.pop(best)), shares[best]
-        if left < 1 - LASTING:
-            whole = np.zeros(len(log), np.int32)
-            for name in names:
-                whole = combine(whole, _codes(log.columns[name]))
-            return (names, whole) if whole.max() + 1 >= 2 * FEWEST_BLOCKS else None
-    return None
-
-
-def _repeating(log: Log, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    for name in log.roles.covariates:
-        if 2 * (codes := _codes(log.columns[name][rows])).max() < len(rows):
-            yield name, codes
-
-
-def _sample(log: Log, kept: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(kept)
-    return rows if len(rows) <= SAMPLE else np.random.default_rng(0).choice(rows, SAMPLE, replace=False)
-
-
-def _codes(values: np.ndarray) -> np.ndarray:
-    return factorise(values)[0] if values.dtype == object else renumber(values)[0]
-
-
 def _shared(values: np.ndarray, least: int) -> np.ndarray:
     """A code for each value that so many rows share, and one for all the rest."""
-    codes = _codes(values)
+    codes = value_codes(values)
     return renumber(np.where(np.bincount(codes)[codes] >= least, codes, -1))[0]
 
 
@@ -133,31 +94,18 @@ def _constant(codes: np.ndarray, group: np.ndarray) -> bool:
     return bool(combine(group, codes).max() == renumber(group)[0].max())
 
 
-def _centred(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    counts = np.maximum(np.bincount(group), 1)
-    return np.column_stack([column - (np.bincount(group, column) / counts)[group] for column in values.T])
-
-
-def _within_share(values: np.ndarray, group: np.ndarray) -> float:
-    """The variance within groups over the whole variance: about 1 for groups that mean nothing."""
-    if 2 * (group.max() + 1) > len(group):
-        return np.inf
-    within = (_centred(values, group) ** 2).sum() / (len(group) - group.max() - 1)
-    return float(within / (values.var(axis=0).sum() + 1e-300))
-
-
 def _jumps(values: np.ndarray, group: np.ndarray, targets: np.ndarray) -> bool:
     """The F test of lack of fit (Fisher 1922), of a smooth curve in the `values` against one with `group`
     effects."""
     if not group.any() or len(np.unique(values)) < 3:
         return False
-    rank = _codes(values)
+    rank = value_codes(values)
     rank = (np.cumsum(counts := np.bincount(rank)) - counts / 2)[rank] / len(rank)
     known = np.nan_to_num(values.clip(*np.nanquantile(values, [0.01, 0.99])))
     curve = np.column_stack([np.isnan(values), known / (known.std() or 1), rank, rank**2, rank**3])
     squares, used = [], []
     for each in (0 * group, group):
-        x, y = _centred(curve, each), _centred(targets, each)
+        x, y = centred(curve, each), centred(targets, each)
         spreads, directions = np.linalg.eigh(x.T @ x)
         kept = spreads > 1e-9 * len(x)
         squares.append(

@@ -120,7 +120,7 @@ class LaunchEstimator:
         )
         covariates = log.features[:, : 0 if log.sequential else None]
         regressors = Regressors(
-            log.outcome, log.space.encode(log.actions), covariates, self.neighbours, effects, np.asarray
+            log.outcome, log.space.encode(log.actions), covariates, self.neighbours, effects
         )
         found = plain_regression(
             lambda task: [task(regressors)], change_between(encoded[0], encoded[1], self.neighbours)

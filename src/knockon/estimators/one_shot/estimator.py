@@ -144,7 +144,15 @@ class OneShotEstimator:
         if log.strata is not None and log.space.discrete:
             labels = np.int64(log.actions.max() + 1)
             rate *= np.isin(log.strata[rows] * labels + actions[rows], log.strata * labels + log.actions)
-        return worst(judge_actions(rate, weight[rows]), self.design_verdict)
+        verdicts = [judge_actions(rate, weight[rows]), self.design_verdict]
+        for gap in self.outcome.sections.data.assignment.gaps:
+            found = judge_actions(~gap.lacking[gap.codes[rows], actions[rows]], weight[rows])
+            hint = (
+                f" They are told by {gap.covariate!r}. If its values stand for clusters, "
+                "name their `cluster`."
+            )
+            verdicts.append(found._replace(reason=found.reason and found.reason + hint))
+        return worst(*verdicts)
 
     @cached_property
     def design_verdict(self) -> Verdict:
@@ -201,5 +209,6 @@ def _regress(task: Callable[[Regressors], Any], section: Section) -> Any:
             design.neighbours,
             section.effects,
             section.tally,
+            section.shown,
         )
     )

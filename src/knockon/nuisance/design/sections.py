@@ -19,12 +19,13 @@ from knockon.inference.dependence import Dependence
 from knockon.inference.folds import FOLDS
 from knockon.nuisance.design.arrays import Design, units_with_effects
 from knockon.nuisance.design.training_set import TrainingSet
-from knockon.nuisance.fixed_effects import FixedEffects
+from knockon.nuisance.fixed_effects import ALL, FixedEffects, Rows
 from knockon.options import Options
 
 Answer = TypeVar("Answer")
 Record = TypeVar("Record", bound=tuple)
 LINEAR = 16
+SHOWN_ROWS = 200_000
 TRAINING_ROWS, TRAINING_EDGES = 1_000_000, 8_000_000
 
 
@@ -78,6 +79,18 @@ class Section:
     @cached_property
     def _cell(self) -> np.ndarray:
         return self.part.cell()
+
+    @cached_property
+    def sampled(self) -> np.ndarray:
+        """The section's share of a sample of the whole log's rows, in the order of their cells."""
+        draws = np.random.default_rng(list(self.name.encode())).random(len(self.targets))
+        rows = np.flatnonzero(draws < SHOWN_ROWS / self.whole_rows)
+        return rows[np.argsort(self._cell[rows], kind="stable")]
+
+    @property
+    def shown(self) -> Rows:
+        """The rows whose weights are kept: all of a whole log, and the sample of a part."""
+        return self.sampled if self.name else ALL
 
     def tally(self, values: np.ndarray) -> np.ndarray:
         """What is kept of a number for each row: all of them for a whole log, else their sums by cell."""
@@ -174,8 +187,13 @@ class Sections:
         sample = replace(
             sample, design=replace(sample.design, fold=lay_out.folds(data.sample_part)), name=" sample"
         )
-        episode, cluster = map(np.concatenate, zip(*cells, strict=True))
-        by_cell = replace(dependence, block=episode, cluster=factorise(cluster)[0] if len(cluster) else None)
+        episode, cluster, shown = map(np.concatenate, zip(*cells, strict=True))
+        by_cell = replace(
+            dependence,
+            block=episode,
+            cluster=factorise(cluster)[0] if len(cluster) else None,
+            weighed=np.repeat(np.arange(len(shown)), shown),
+        )
         by_row = Dependence("episodes", log.episode, log.cluster)
         return cls(
             data,
@@ -275,7 +293,8 @@ def _visit(lay_out: Callable[[Part], Section], task: Callable[[Section], Answer]
 
 def _survey(
     share: float, options: Options, section: Section
-) -> tuple[TrainingSet | None, Census, np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """This share of the section's rows, its totals, and its cells."""
+) -> tuple[TrainingSet | None, Census, np.ndarray, tuple[np.ndarray, ...]]:
+    """This share of the section's rows, its totals, and its cells with how many shown rows each has."""
     training_set = section.as_training_set().thinned(share, options.rng("excerpt" + section.name))
-    return training_set, Census.of(section), section.design.unit_weights, section.part.cells()
+    shown = section.tally(np.isin(np.arange(len(section.targets)), section.sampled)).astype(int)
+    return training_set, Census.of(section), section.design.unit_weights, (*section.part.cells(), shown)
