@@ -1,9 +1,15 @@
 """Published experiments, against figures recomputed by least squares."""
 
+import re
+import shlex
+from pathlib import Path
+
 import pandas as pd
 import pytest
+import rdata
 
 import knockon as ko
+from knockon.cli import run
 
 
 def test_insurance(real_data):
@@ -59,3 +65,65 @@ def test_one_huge_weight_is_weak(real_data):
     assert estimate.status == "weak"
     assert estimate.low < 0.0048 < estimate.high  # the campaign's rate under uniform choice
     assert estimate.std_error > 0.002
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [{"cluster": "school"}, {}, {"group": "school", "randomised": True}],
+    ids=["named", "unnamed", "group"],
+)
+def test_deworming_by_school(real_data, roles):
+    """Miguel and Kremer (2004). Treated schools have fewer rows, which is no cause of anything."""
+    log = ko.Log.from_table(
+        real_data / "kenya_worms/pupils.csv",
+        action="dewormed",
+        outcome="infected",
+        covariates=["zone_infection", "lake_km", "exam_1996"],
+        **roles,
+    )
+    found = ko.effects(log)
+    assert re.match("49 .* were assigned whole", found.assignment)
+    assert "all units against none" in found.meanings["total"]
+    assert found.total.low < -0.269 < found.total.high < -0.1
+    assert 0.03 < found.total.std_error < 1.1 * 0.038
+    assert (found.plain.value, found.plain.std_error) == pytest.approx((-0.269, 0.038), abs=0.001)
+
+
+@pytest.mark.parametrize(("year", "keywords"), [("episode", {}), ("time", {"horizon": 1})])
+def test_minimum_wages(real_data, year, keywords):
+    """Callaway and Sant'Anna (2021), against county and year effects fitted on the untreated rows."""
+    log = ko.Log.from_table(
+        real_data / "minimum_wage/counties.csv",
+        unit="county",
+        action="raised",
+        outcome="log_teen_jobs",
+        covariates=[],
+        **{year: "year"},
+    )
+    found = ko.effects(log, **keywords)
+    assert found.assignment.startswith("191 of 500 counties started in 3 waves")
+    assert (found.on_treated.value, found.on_treated.std_error) == pytest.approx((-0.048, 0.013), abs=0.001)
+    by_age = [found.since_launch[age].value for age in range(4)]
+    assert by_age == pytest.approx([-0.031, -0.052, -0.136, -0.105], abs=0.001)
+
+
+def test_the_launch_tutorial(real_data, tmp_path, monkeypatch, capsys):
+    """The page downloads its data, so the tests of the docs cannot run it. Its output must be today's."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    counties = pd.read_csv(real_data / "minimum_wage/counties.csv")
+    first = counties.year.where(counties.raised == 1).groupby(counties.county).transform("min").fillna(0)
+    names = {"county": "countyreal", "log_teen_jobs": "lemp", "log_population": "lpop"}
+    original = counties[["year", *names]].rename(columns=names).assign(**{"first.treat": first})
+    rdata.write_rda("mpdta.rda", {"mpdta": original.astype(float)})
+    page, printed = (Path(__file__).parents[2] / "docs/tutorial-launch.md").read_text(encoding="utf-8"), ""
+    for language, block in re.findall(r"^```(py|shell|text)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        if language == "py":
+            exec(block, {})
+        elif language == "text":
+            assert " ".join(block.split()) in " ".join(printed.split())
+        elif block.startswith("knockon "):
+            capsys.readouterr()
+            assert run(shlex.split(block.replace("\\\n", " "))[1:]) == 0
+            printed = capsys.readouterr().out
+    assert "Parallel trends" in Path("wages.html").read_text(encoding="utf-8")
