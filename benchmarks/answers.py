@@ -1,7 +1,7 @@
 """Every verb's answer on a dozen worlds, for showing that a change leaves them as they were.
 
-python benchmarks/answers.py before.json             # records them python benchmarks/answers.py after.json
-before.json  # and lists what moved, in standard errors
+`answers.py before.json` records them. `answers.py after.json before.json` also lists what moved, in standard
+errors.
 """
 
 import json

@@ -4,6 +4,7 @@ Only the networks' products count as work: two operations a weight, and three ti
 """
 
 import time
+from functools import partial
 
 import common
 import numpy as np
@@ -26,24 +27,28 @@ def operations(params, rows, nodes):
 
 
 def rates():
-    from knockon.estimators.one_shot.estimator import OneShotEstimator
+    from knockon.data.assignment.groupings import Groupings
+    from knockon.data.dataset import Dataset
     from knockon.inference.folds import FOLDS
-    from knockon.nets import training
     from knockon.nets.patches import training_batches
+    from knockon.nets.training import Regime
+    from knockon.nuisance.design.sections import Sections, outcomes
     from knockon.nuisance.networks import MOST_BATCHES, Networks
+    from knockon.nuisance.outcome import OutcomeFit
     from knockon.nuisance.prediction import Scorer
     from knockon.options import Options
 
     rng, square = np.random.default_rng(0), np.ones((2048, 2048), np.float32)
-    fit = OneShotEstimator.of(common.world(SPEC).log(0), Options()).fit
+    data, task = Dataset(common.world(SPEC).log(0)), partial(outcomes, Groupings(()), None)
+    fit = OutcomeFit.of(Sections.of(data, task, Options()), rng)  # on every step, and not just the first
     design, networks, sample = fit.design, fit.regression.networks, fit.sections.sample
-    effort = training.Effort.for_rows(len(design.order))
-    batches = training_batches(design.neighbours, design.order, effort.batch, MOST_BATCHES, 1, rng)[0]
+    regime = Regime.for_rows(len(design.order))
+    batches = training_batches(design.neighbours, design.order, regime.batch, MOST_BATCHES, 1, rng)[0]
     trained = (
         3
         * FOLDS
-        * effort.affordable(batches)
-        * operations(networks.params[0], effort.batch, batches.nodes.shape[1])
+        * regime.affordable(batches)
+        * operations(networks.params[0], regime.batch, batches.nodes.shape[1])
     )
     scored = sum(
         operations(networks.params[0], len(batch.rows), len(batch.nodes)) for _, batch in design.batches

@@ -11,7 +11,7 @@ from knockon.data.horizon import Horizon
 from knockon.learning.fqi.learner import learn_q
 from knockon.learning.fqi.settings import QSettings
 from knockon.learning.policy.greedy import q_values
-from knockon.nuisance.q_function.process import Process
+from knockon.nuisance.q_function.process import Setting
 from knockon.options import Options
 from knockon.worlds.exact import CELLS, spiky_table
 
@@ -48,7 +48,7 @@ def learned_q(seed, rows, horizon, **settings):
     states = log.encoder.encode({"x": CELLS})
     actions = [log.space.encode(log.space.parse(np.full(len(CELLS), action))) for action in (0, 1)]
     scaled = np.asarray(q_values(q, states, np.stack(actions))).T
-    return Process.of(log, span).in_units(scaled * horizon**0.5)
+    return Setting.of(log, span).in_units(scaled * horizon**0.5)
 
 
 def kernel_error(seed, rows, horizon=10):

@@ -4,7 +4,7 @@ import common
 import numpy as np
 
 from knockon.data.neighbours import Neighbours
-from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS, with_checks
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.networks import Networks
 
@@ -46,7 +46,7 @@ def ring(rng, rows, network, degree, sided):
     )
     if network == "concatenated":
         features, neighbours = np.column_stack([x, x[heard], a[heard]]), Neighbours.none(rows)
-    fold, check = Dependence("stretches", unit * 30 // rows).folds(rng)
+    fold, check = with_checks(unit * 30 // rows, slice(None), FOLDS, rng)
     design = Design(
         features=features.astype(np.float32),
         actions=a[:, None].astype(np.float32),

@@ -11,10 +11,11 @@ from functools import partial
 import common
 import numpy as np
 
-from knockon import evaluate
+from knockon import Dataset, evaluate
 from knockon.data.horizon import Horizon
-from knockon.estimators.fitted_q.estimator import find_by_fitted_q
+from knockon.estimators.fitted_q.estimator import FittedQEstimator
 from knockon.options import Options
+from knockon.parallel import computing
 from knockon.policies import as_policies
 
 FITS = {"default": None, "local Q": "deepset", "mean-field Q": "mean"}
@@ -28,8 +29,10 @@ def estimates(spec, fit, seed):
         result = evaluate(log, world.policies, seed=seed, **world.options)
         values = {"model (the default)": [common.number(result[name].value) for name in world.policies]}
     else:  # called directly, since `evaluate` would also run the model to widen the intervals
-        policies, horizon = as_policies(world.policies, log), Horizon.of(log, **world.options)
-        found = find_by_fitted_q(log, policies, horizon, Options(seed=seed, neighbours=FITS[fit]))
+        data, options = Dataset(log), Options(seed=seed, neighbours=FITS[fit])
+        policies, horizon = as_policies(world.policies, data), Horizon.of(log, **world.options)
+        with computing():
+            found = FittedQEstimator.fit(data, horizon, options).score(policies, options)
         each = [found.diagnostics["by_method"][name] or {} for name in policies]
         values = {f"{fit}, {key}": [one.get(key, np.nan) for one in each] for key in ("direct", "is", "dr")}
     return values, time.perf_counter() - start

@@ -156,7 +156,7 @@ def main(verb, case):
         if verb != "check":
             import jax.monitoring
 
-            import knockon.estimators.rollout.estimator  # noqa: F401
+            import knockon.estimators.select  # noqa: F401
 
             jax.monitoring.register_event_duration_secs_listener(clock.compiled)
             asked["progress"] = clock.hear
