@@ -39,7 +39,7 @@ def rates():
     from knockon.options import Options
 
     rng, square = np.random.default_rng(0), np.ones((2048, 2048), np.float32)
-    data, task = Dataset(common.world(SPEC).log(0)), partial(outcomes, Groupings(()), None)
+    data, task = Dataset(common.world(SPEC).log(0)), partial(outcomes, Groupings(()), None, [])
     fit = OutcomeFit.of(Sections.of(data, task, Options()), rng)  # on every step, and not just the first
     design, networks, sample = fit.design, fit.regression.networks, fit.sections.sample
     regime = Regime.for_rows(len(design.order))

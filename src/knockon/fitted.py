@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 from knockon.data.actions import Label
 from knockon.data.dataset import Dataset
@@ -10,7 +10,7 @@ from knockon.data.horizon import Horizon
 from knockon.data.log import FEWEST_OUTCOMES
 from knockon.errors import InputError
 from knockon.estimators.findings import Findings
-from knockon.estimators.protocol import Estimator
+from knockon.estimators.protocol import Estimator, Fitter
 from knockon.estimators.wording import assignment_of, caveats_of, estimand
 from knockon.options import Keywords, Options, treated_shares
 from knockon.parallel import computing, require_workers
@@ -20,7 +20,6 @@ from knockon.results.effects import Effects
 from knockon.results.estimates import Result
 from knockon.results.trust import Trust
 
-Kind = TypeVar("Kind", bound=Estimator)
 MOST_FITS = 4
 """A question that changes the fit's options gets a fit of its own. The first and the latest few are kept."""
 
@@ -53,6 +52,8 @@ class Fitted:
     ) -> Effects:
         """The direct, spillover and total effects of treatment, by the share treated and by unit."""
         asked, space = self._with(keywords), self.data.at_hand.space
+        if not asked.has_horizon and self.data.assignment.launch:  # the effect on the treated needs none
+            asked = asked._with({"horizon": "average"})
         horizon = asked.horizon
         if not space.discrete:
             raise InputError(
@@ -78,7 +79,7 @@ class Fitted:
         from knockon.estimators.rollout.estimator import RolloutEstimator
         from knockon.estimators.trust.checks import run_checks
 
-        kind: Any = RolloutEstimator if (self.data.at_hand.successor >= 0).any() else OneShotEstimator
+        kind: Fitter = RolloutEstimator if (self.data.at_hand.successor >= 0).any() else OneShotEstimator
         estimator = asked.fit_of(kind, asked.horizon if asked.has_horizon else Horizon())
         with computing():
             return run_checks(estimator, self.data, parsed, asked.options)
@@ -115,7 +116,7 @@ class Fitted:
 
         return self.fit_of(choose(self.data, horizon, self.options), horizon)
 
-    def fit_of(self, kind: type[Kind], horizon: Horizon) -> Kind:
+    def fit_of(self, kind: Fitter, horizon: Horizon) -> Any:
         key = kind, horizon, self.options.for_the_fit
         if (fit := self._fits.get(key)) is None:
             require_workers(self.options.scheduler)

@@ -85,6 +85,15 @@ def test_strata_with_different_chances():
     assert found.total.bias_bound == 0
 
 
+def test_strata_are_as_sharp_as_a_stratified_difference_in_means():
+    rng, tier = np.random.default_rng(2), SHOP % 3
+    chance = np.array([0.15, 0.5, 0.8])[tier]
+    a, effect = rng.random(ROWS) < chance, 3.0 * (tier == 0)
+    y = 4 * tier + effect * a + rng.normal(0, 0.5, ROWS)
+    best = np.sqrt((np.mean(0.5**2 / chance / (1 - chance)) + effect.var()) / ROWS)
+    finds(gain(read(a, y, columns={"tier": tier}, randomised=True, strata="tier")), 1, 1.2 * best)
+
+
 def test_a_stratum_that_was_never_treated_is_not_guessed():
     rng, tier = np.random.default_rng(3), SHOP % 3
     a = (rng.random(ROWS) < 0.5) & (tier > 0)

@@ -121,6 +121,13 @@ def test_neighbours_of_launched_towns_are_no_controls(week, keywords):
     finds(found.on_treated, truth, 0.08)
 
 
+def test_a_twin_that_starts_later_is_not_a_changing_effect():
+    found = twins("episode")[0]
+    finds(found.direct, 1, 0.15)
+    finds(found.spillover, -0.6, 0.15)
+    finds(found.total, 0.4, 0.25)
+
+
 def test_the_spillovers_of_a_launch():
     found = twins("time", horizon=1)[0]
     finds(found.direct, 1, 0.15)
@@ -150,6 +157,21 @@ def test_a_withdrawal_says_to_swap_the_arms():
     assert refused.status == "unsupported"
     assert "`treated`" in refused.reason
     finds(ko.effects(log, treated=0).on_treated, -1, 0.05)
+
+
+def test_one_town_that_rolls_back_in_the_last_week():
+    on = ON & ((TOWN > 0) | (WEEK < WEEKS - 1))
+    found = ko.effects(read(GROWING * on, on)).on_treated
+    assert found.status != "ok" or found.value == pytest.approx(GROWING[on].mean(), abs=0.15)
+
+
+def test_a_sound_launch_gets_no_warning():
+    assert not ko.trust(read(1 * ON)).warnings
+
+
+def test_a_method_that_does_not_impute_is_not_confidently_wrong():
+    found = ko.evaluate(read(GROWING), ARMS, method="dr").contrast("logged", "none")
+    assert found.status != "ok" or found.low < GROWING.mean() < found.high
 
 
 def test_a_policy_that_withdraws_the_launch_is_weak():

@@ -41,10 +41,8 @@ def effects(
     if out is not None and (not data.roles.unit or (data.roles.time and value.horizon != "1")):
         raise InputError("--out lists each unit's effects, which need --unit and, with --time, --horizon 1.")
     fitted = unfitted(data, **value.keywords(), **fit.keywords())
-    found = fitted.effects(
-        shares=None if shares is None else [options.number(each) for each in shares.split(",")],
-        untreated=untreated,
-    )
+    compared = None if shares is None else [options.number(each) for each in shares.split(",")]
+    found = fitted.effects(**log.asked(shares=compared, untreated=untreated))
     if out is not None:
         if not found.by_unit and (found.since_launch or found.direct.value is None):
             raise InputError("This design does not tell one unit's effect from another's. Leave out --out.")

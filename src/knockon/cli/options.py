@@ -159,8 +159,15 @@ class LogOptions:
         given = self._given(table)
         return [self.study, given.get("table"), given.get("graph")]
 
-    def _given(self, table: Path | None) -> dict[str, Any]:
+    def asked(self, **typed: Any) -> dict[str, Any]:
+        """These options of the question, from the study file where they were not typed."""
         from knockon.io.study import read_study
+
+        stored = {} if self.study is None else read_study(self.study)
+        return {name: stored.get(name) if value is None else value for name, value in typed.items()}
+
+    def _given(self, table: Path | None) -> dict[str, Any]:
+        from knockon.data.study import read_study
 
         typed: dict[str, Any] = {"table": table, **asdict(self)}
         given = {name: value for name, value in typed.items() if value is not None}

@@ -65,6 +65,7 @@ class Log:
     length: int | None = None
     """The number of steps in an episode, if all have the same by the clock on the wall."""
     strata: np.ndarray | None = None
+    strata_ids: np.ndarray | None = None
     withheld: np.ndarray | None = None
     """In one part of a split log: the other part's rows. They act as neighbours, but teach no fit."""
     source: str = "the table"

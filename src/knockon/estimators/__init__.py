@@ -1,1 +1,1 @@
-"""Three estimators with one protocol, and the choice among them."""
+"""Four estimators with one protocol, and the choice among them."""

@@ -1,7 +1,7 @@
-"""What the three estimators have in common."""
+"""What every estimator offers: one fit, and then any number of policies."""
 
 from collections.abc import Mapping
-from typing import Protocol, Self
+from typing import Protocol
 
 from knockon.data.dataset import Dataset
 from knockon.data.horizon import Horizon
@@ -11,15 +11,12 @@ from knockon.policies import Policy
 
 
 class Estimator(Protocol):
-    """Its models hold no rows, so they can be sent to workers. It keeps them beside the data, laid out for
-    them."""
-
-    @classmethod
-    def fit(cls, data: Dataset, horizon: Horizon, options: Options) -> Self:
-        """All that does not depend on the policy."""
-
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
-        """An `Influence` for each policy and for `logged`, with its overlap.
+        """Each policy's influence function and verdict, with `logged` last."""
 
-        It leaves the estimator as it was.
-        """
+
+class Fitter(Protocol):
+    """An estimator's class."""
+
+    def fit(self, data: Dataset, horizon: Horizon, options: Options) -> Estimator:
+        """All the work that no policy changes."""

@@ -30,8 +30,8 @@ def variance_of(estimate: Influence, dependence: Dependence) -> Variance | None:
     """The whole error of an estimate, or None with too few blocks."""
     if informative(estimate, dependence) < FEWEST_BLOCKS:
         return None
-    sampling = _sampling(estimate, dependence)
-    parts = [sampling._replace(variance=max(sampling.variance, _floor(estimate.weights)))]
+    sampling, floor = _sampling(estimate, dependence), Variance(_floor(estimate.weights), np.inf)
+    parts = [max(sampling, floor, key=lambda each: each.half_width(0.95))]
     parts += [Variance(float(each @ each), source.dof) for source, each in estimate.errors.items()]
     return _satterthwaite(sum(part.variance for part in parts), parts)
 
@@ -130,12 +130,13 @@ def _cosine_hac(sums: np.ndarray, chance: float) -> float | None:
 
 
 def _floor(weights: np.ndarray) -> float:
-    """z² times the square of what one rare event would add.
+    """z²·(Σw²/Σw)², over the rows on one side of a contrast: what one rare event there would add.
 
-    For an arm with no event, that gives Wilson's (1927) limit.
+    For an arm with no event, that gives Wilson's (1927) limit at Kish's effective size (Korn and Graubard
+    1998).
     """
-    squares = weights**2
-    return Z_SQUARED * float(squares @ squares / squares.sum()) if squares.any() else 0.0
+    sides = (np.maximum(sign * weights, 0) for sign in (1, -1))
+    return Z_SQUARED * max(float(side @ side / (side.sum() or 1)) for side in sides) ** 2
 
 
 def _effective(sizes: np.ndarray) -> float:

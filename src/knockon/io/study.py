@@ -17,12 +17,18 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     **dict.fromkeys(("directed", "unbalanced", "randomised"), ((bool,), "true or false")),
     **dict.fromkeys(("nearest", "part_rows"), ((int,), "a whole number")),
     "radius": ((int, float, str, list), "a distance or a list of distances"),
-    "treated": ((str, int, float), "a label"),
+    **dict.fromkeys(("treated", "untreated"), ((str, int, float), "a label")),
+    "shares": ((list,), "a list of shares"),
 }
+QUESTION_KEYS = ("shares", "untreated")
+"""These are for the verbs, and not for the log."""
 
 
 def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Keywords for `Log.from_table`. The paths `table` and `graph` start from the file's folder."""
+    """Keywords for `Log.from_table`, and any `QUESTION_KEYS`.
+
+    The paths `table` and `graph` start from the file's folder.
+    """
     file = existing(path)
     limits.require(
         file.stat().st_size, limits.STUDY_BYTES, f"bytes in {file}", "A study file holds only roles."
@@ -31,7 +37,7 @@ def read_study(path: str | os.PathLike[str]) -> dict[str, Any]:
         stored = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (ValueError, OSError, RecursionError) as error:
         raise InputError(f"Cannot read {file} as TOML in UTF-8: {error}.") from None
-    known = list(inspect.signature(Log.from_table).parameters)
+    known = [*inspect.signature(Log.from_table).parameters, *QUESTION_KEYS]
     study = {key.replace("-", "_"): value for key, value in stored.items()}
     for key, value in study.items():
         if key not in known:

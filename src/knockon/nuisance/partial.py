@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from knockon.nuisance.design.arrays import Design
+from knockon.nuisance.fixed_effects import FixedEffects
 from knockon.nuisance.ridge import Moments, Ridge
 
 Null = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
@@ -12,9 +13,15 @@ Null = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
 
 
 def partial_out(
-    null: Null, controls: np.ndarray, values: np.ndarray, weight: np.ndarray, design: Design
+    null: Null, controls: np.ndarray, values: np.ndarray, fixed: FixedEffects, design: Design
 ) -> tuple[np.ndarray, float]:
-    """What the null model, the controls and unit effects leave of `values`, and the freedom used."""
+    """What the null model, the controls and all effects leave of `values`, and the freedom used.
+
+    The rows count by the weights of the `fixed` effects (Frisch and Waugh 1933).
+    """
+    weight = fixed.weight
+    if len(fixed):
+        null, controls, values = _within(null, fixed), fixed.within(controls), fixed.within(values)
     moments, outputs = None, values.shape[1]
     for rows, columns in null():
         columns = np.hstack([columns, controls[rows], values[rows]], dtype=np.float64)
@@ -29,5 +36,17 @@ def partial_out(
     for rows, columns in null():
         left[rows] -= np.hstack([columns, controls[rows]]) @ slopes
     return left, float(
-        (1 - ridge.penalty * ridge.posterior_variances()).sum() + np.count_nonzero(model.by_unit[:, 0])
+        (1 - ridge.penalty * ridge.posterior_variances()).sum()
+        + np.count_nonzero(model.by_unit[:, 0])
+        + fixed.used
     )
+
+
+def _within(null: Null, fixed: FixedEffects) -> Null:
+    sums = None
+    for rows, columns in null():
+        sums = np.zeros((len(fixed), columns.shape[1])) if sums is None else sums
+        fixed.add(sums[:, 1:], rows, columns[:, 1:] * fixed.weight[rows, None])
+    assert sums is not None
+    effects = fixed.solve(sums)
+    return lambda: ((rows, columns - fixed.at(effects, rows)) for rows, columns in null())

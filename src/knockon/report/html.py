@@ -61,7 +61,8 @@ def policies_section(result: "Result") -> Chapter:
 
 def effects_section(effects: "Effects") -> Chapter:
     terms = [*tables.meanings(effects), *tables.noted(effects.notes)]
-    return Chapter("The effects", effects.estimand, [tables.effect_sizes(effects)], terms=terms)
+    steps = [tables.since_launch(effects)] if effects.since_launch else []
+    return Chapter("The effects", effects.estimand, [tables.effect_sizes(effects), *steps], terms=terms)
 
 
 def learned_section(learned: "Learned") -> Chapter:

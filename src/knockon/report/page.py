@@ -16,7 +16,7 @@ from knockon.io.files import atomic_path
 from knockon.report import html, plots, words
 from knockon.report.canvas import as_address
 from knockon.report.html import Chapter, Picture
-from knockon.report.tables import MOST_PAIRS, Grid, pairs
+from knockon.report.tables import MOST_PAIRS, Grid, pairs, with_plain
 from knockon.report.trust import trust_sections
 from knockon.results.effects import Effects
 from knockon.results.estimates import LOGGED, Result
@@ -86,7 +86,7 @@ def _learned(learned: Learned, log: Log) -> Iterator[Chapter]:
 
 
 def _effects(effects: Effects, log: Log) -> Iterator[Chapter]:
-    pictures = [_picture(plots.intervals(effects.shown, f"Effect on {log.roles.outcome}"), _BARS)]
+    pictures = [_picture(plots.intervals(with_plain(effects), f"Effect on {log.roles.outcome}"), _BARS)]
     if effects.since_launch:
         caption = (
             "The effect on the treated. Left of the launch the points are placebos, and should lie near zero."
@@ -166,10 +166,6 @@ def _ranked(values: Mapping[str, float], sign: int) -> str:
 def _fit(answer: Result | Effects) -> Iterator[Chapter]:
     title, fit = "Fit on held-out data", answer.diagnostics.get("fit")
     if not fit or fit["r_squared"] is None:
-        yield Chapter(
-            title,
-            "There is no figure: this method fits no model of the outcome, or the outcome never varies.",
-        )
         return
     text = (
         f"On rows that it never saw, the model explains {max(fit['r_squared'], 0):.0%} of the variation "

@@ -39,10 +39,14 @@ def values(result: "Result", gain_heading: str = "vs logged") -> Grid:
 
 
 def differences(headings: tuple[str, str], estimates: Mapping[str, "Estimate"], level: float) -> Grid:
-    """`headings` stand over the names and the numbers."""
+    """`headings` stand over the names and the numbers.
+
+    Nothing checks the plain regression, so it has no status.
+    """
     rounded = rounding(estimates.values(), signed=True)
     rows = [
-        (name, rounded(each.value), interval(each, rounded), each.status) for name, each in estimates.items()
+        (name, rounded(each.value), interval(each, rounded), "" if name.endswith(PLAIN) else each.status)
+        for name, each in estimates.items()
     ]
     return Grid([*headings, span(level), "Status"], rows)
 
@@ -59,12 +63,12 @@ def pairs(result: "Result") -> Grid:
     return differences(("Pair", "Difference"), gaps, result.level)
 
 
+def with_plain(effects: "Effects") -> dict[str, "Estimate"]:
+    return effects.shown | ({PLAIN: effects.plain} if effects.plain else {})
+
+
 def effect_sizes(effects: "Effects") -> Grid:
-    return differences(
-        ("Effect", "Estimate"),
-        effects.shown | {PLAIN: effects.plain} if effects.plain else effects.shown,
-        effects.level,
-    )
+    return differences(("Effect", "Estimate"), with_plain(effects), effects.level)
 
 
 def meanings(effects: "Effects") -> list[tuple[str, str]]:
@@ -72,7 +76,9 @@ def meanings(effects: "Effects") -> list[tuple[str, str]]:
         (name, f"{effects.meanings.get(name, '')} {each.reason or ''}".strip())
         for name, each in effects.shown.items()
     ]
-    plain = [(PLAIN, "The total by least squares, with the same effects and clusters.")] * bool(effects.plain)
+    plain = [
+        (PLAIN, "The total by least squares, with the same effects and clusters, for comparison.")
+    ] * bool(effects.plain)
     return [*(pair for pair in told if pair[1]), *plain, *assigned(effects.assignment)]
 
 

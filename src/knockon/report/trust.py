@@ -20,6 +20,7 @@ def trust_sections(trust: "Trust") -> list[Chapter]:
     if trust.sampled_rows:
         text += f" The log is large, so they ran on a sample of its episodes: {trust.sampled_rows:,} rows."
     terms = [(test.question, f"{_answer(test)} {test.meaning}") for test in trust.tests.values()]
+    terms = [term for index, term in enumerate(terms) if term[1] not in dict(terms[:index]).values()]
     return [
         Chapter("Grounds for trust", text, terms=terms),
         *([_confounder(trust)] if trust.robustness else []),

@@ -69,7 +69,7 @@ def on_effects(effects: "Effects", log: Log) -> list[str]:
         (f"For an untreated unit, treating {treating('spillover', 'its neighbours')}", effects.spillover),
     ]
     subjects = subjects if effects.linked else subjects[:1]
-    subjects = [("For the units that got it, the launch", effects.on_treated)] * bool(
+    subjects = [("For the units that got it, a launch like this one", effects.on_treated)] * bool(
         effects.since_launch
     ) + subjects
     usable = [(subject, effect) for subject, effect in subjects if _usable(effect)]
@@ -149,6 +149,11 @@ def _uncertainty(effect: Estimate, level: float) -> str:
     if effect.low is None:
         return f"The estimate is {rounded(effect.value)}, with no interval. {effect.reason}"
     caution = f" Take it with care. {effect.reason}" if effect.reason else ""
+    if not _sign(effect):
+        return (
+            f"The estimate is {rounded(effect.value)}, and its {span(level)} is "
+            f"{interval(effect, rounded)}.{caution}"
+        )
     return f"The {span(level)} is {interval(effect, rounded)}.{caution}"
 
 

@@ -108,7 +108,7 @@ class Effects:
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each effect."""
-        return as_frame(self.estimates, "effect")
+        return as_frame(self.estimates | self.shown, "effect")
 
     def _repr_html_(self) -> str:
         from knockon.report import html

@@ -1,4 +1,4 @@
-"""Launches: a unit starts untreated, and once it is treated it stays so."""
+"""Launches: a unit starts untreated, and once it is treated it nearly always stays so."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from knockon.data.codes import combine, renumber
-from knockon.data.log import Log
+from knockon.data.log import LASTING, Log
 
 NEVER = np.iinfo(np.int32).max // 2
 
@@ -20,6 +20,7 @@ class Launch:
     """The action before launch."""
     start: np.ndarray
     """For each row: the period in which its series is first treated, or `NEVER`."""
+    treated: np.ndarray
     exposed: np.ndarray
     """Rows with a treated neighbour."""
 
@@ -29,19 +30,24 @@ class Launch:
         first, counts = np.unique(log.actions[period == 0], axis=0, return_counts=True)
         treated = (log.actions != first[counts.argmax()]).reshape(len(log), -1).any(axis=1)
         start = first_period(treated, series, period)
-        if not treated.any() or ((period >= start) != treated)[~log.closing].any():
+        withdrawn = (period >= start) & ~treated & ~log.closing
+        if not treated.any() or withdrawn.sum() > (1 - LASTING) * treated.sum():
             return None
         exposed = log.neighbours.total(treated[:, None] * 1.0).sum(axis=(1, 2)) > 1e-9
-        launch, seen = cls(series, period, first[counts.argmax()], start, exposed), np.isfinite(log.outcome)
-        alone, apart = (launch.imputable(seen & ~treated & ~each)[treated] for each in (np.False_, exposed))
-        seen_before = np.bincount(series, seen & ~treated)[np.unique(series[treated])] > 0
+        launch, seen = (
+            cls(series, period, first[counts.argmax()], start, treated, exposed),
+            np.isfinite(log.outcome) & (period < start),
+        )
+        alone, apart = (launch.imputable(seen & ~each)[treated] for each in (np.False_, exposed))
+        seen_before = np.bincount(series, seen)[np.unique(series[treated])] > 0
         return (
             launch if alone.any() and 2 * apart.sum() >= alone.sum() and seen_before.mean() >= 0.5 else None
         )
 
     @property
-    def treated(self) -> np.ndarray:
-        return self.period >= self.start
+    def affected(self) -> np.ndarray:
+        """A row is no control once its series has been treated, even if that was withdrawn."""
+        return (self.period >= self.start) | self.exposed
 
     @property
     def since(self) -> np.ndarray:

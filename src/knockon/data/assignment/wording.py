@@ -38,8 +38,9 @@ def _assigned(assignment: Assignment, log: Log, episodes: int) -> str:
             len(np.unique(launch.series[launch.treated])),
             len(np.unique(launch.start[launch.start < NEVER])),
         )
+        stayed = "stayed" if launch.treated[(launch.since >= 0) & ~log.closing].all() else "mostly stayed"
         when = "together" if waves == 1 else f"in {waves} waves"
-        return f"{started:,} of {counted(count, name, 'unit')} started {when}, and stayed treated"
+        return f"{started:,} of {counted(count, name, 'unit')} started {when}, and {stayed} treated"
     if assignment.unnamed:
         shared = _listed([repr(name) for name in assignment.unnamed])
         return f"{count:,} clusters of rows that share their {shared} were assigned whole"
@@ -64,7 +65,9 @@ def _adjusted(assignment: Assignment, log: Log) -> list[str]:
         "unit": roles.unit,
         "cluster": roles.cluster,
     }
-    levels = [str(names[role]) for role in found.roles] + [f"value of {name!r}" for name in found.covariates]
+    levels = [str(names[role]) for role in found.roles] + [
+        f"value of {_listed([*map(repr, found.covariates)])}"
+    ] * bool(found.covariates)
     if assignment.launch:
         levels = [roles.unit or roles.cluster or str(roles.episode), str(names["period"])]
     adjusted = [f"the level of each {_listed(levels)}"] * bool(levels)

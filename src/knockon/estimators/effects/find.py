@@ -19,6 +19,7 @@ from knockon.estimators.findings import Finding, Findings
 from knockon.estimators.launch.estimator import LaunchEstimator
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.protocol import Estimator
+from knockon.estimators.select import Anchored
 from knockon.estimators.wording import assignment_of, caveats_of, estimand, sample_note
 from knockon.inference.overlap import Verdict
 from knockon.options import Options
@@ -181,6 +182,7 @@ def _name(share: float) -> str:
 
 
 def _parts(estimator: Estimator, arms: tuple[int, int], shares: tuple[float, ...], options: Options) -> Parts:
+    estimator = estimator.anchor if isinstance(estimator, Anchored) else estimator
     if isinstance(estimator, OneShotEstimator):
         return one_shot_parts(estimator, arms, shares, options)
     if isinstance(estimator, LaunchEstimator):

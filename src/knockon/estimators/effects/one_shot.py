@@ -179,7 +179,7 @@ def one_shot_parts(
         else None
     )
     values = {
-        (own, share): whole or found[own, share if kinds else None]
+        (own, share): whole if whole and share != (own == "treated") else found[own, share if kinds else None]
         for own in ("untreated", "treated")
         for share in (None, *shares)
     }

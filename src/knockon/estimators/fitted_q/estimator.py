@@ -41,13 +41,11 @@ LOCAL = Verdict("weak", "A local Q misses spillovers that travel further than a 
 class FittedQEstimator:
     sections: Sections
     framing: Framing
-    anchored: bool
+    anchored: bool = False
     """Whether rollouts vouch for the answers."""
 
     @classmethod
-    def fit(
-        cls, data: Dataset, horizon: Horizon, options: Options, anchored: bool = False, history: int = 0
-    ) -> Self:
+    def fit(cls, data: Dataset, horizon: Horizon, options: Options, history: int = 0) -> Self:
         sample = data.sample()
         if not ((sample.successor >= 0) | sample.terminal)[sample.scored].any():
             raise InputError(
@@ -64,7 +62,6 @@ class FittedQEstimator:
         return cls(
             Sections.of(data, framing.task, options, FOLDS),
             framing,
-            anchored,
         )
 
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
@@ -148,7 +145,8 @@ class FittedQEstimator:
         steps = longer_history(self.framing.history, log.features.shape[1] + log.space.width + 2)
         if steps is None or options.history is not None:
             return None
-        return self.fit(self.sections.data, self.framing.setting.horizon, options, self.anchored, steps)
+        longer = self.fit(self.sections.data, self.framing.setting.horizon, options, steps)
+        return replace(longer, anchored=self.anchored)
 
 
 def _starts(setting: Setting, part: Part) -> float:

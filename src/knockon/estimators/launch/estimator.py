@@ -46,8 +46,8 @@ GROWING = Verdict(
 )
 LINGERING = Verdict(
     "weak",
-    "The effect changes with the time since launch. Name the period as `time`, or read `on_treated` "
-    "and `since_launch` from `effects`.",
+    "The effect changes with the time since launch. Read the effect on the treated, or name the period as "
+    "`time` and give a horizon.",
 )
 SWITCHING = Verdict(
     "weak", "The policy stops treating some units, which the launch never did. Test withdrawal too."
@@ -78,7 +78,7 @@ class LaunchEstimator:
         # Over time the launch may move a covariate, so only those that never change are used.
         traits = log.features[:, lasting] if log.sequential else log.features
         trends = log.features[:, lasting][:, : dependence.count // BLOCKS_PER_COVARIATE] * _trend(launch)
-        clean = log.weight * np.isfinite(log.outcome) * ~(launch.treated | launch.exposed)
+        clean = log.weight * np.isfinite(log.outcome) * ~launch.affected
         outcome = np.nan_to_num(log.outcome - log.outcome_scale[0])
         imputation = Imputation(launch, outcome, np.hstack([traits, trends]), clean, dependence.block)
         launched = len(np.unique(dependence.block[launch.treated]))
@@ -177,8 +177,7 @@ class LaunchEstimator:
     @cached_property
     def usable(self) -> np.ndarray:
         """The weight of each affected row whose gap is known."""
-        affected = self.launch.treated | self.launch.exposed
-        return self.counted * np.isfinite(self.log.outcome) * affected * self.imputation.imputable
+        return self.counted * np.isfinite(self.log.outcome) * self.launch.affected * self.imputation.imputable
 
     @cached_property
     def as_logged(self) -> np.ndarray:
@@ -298,7 +297,7 @@ class LaunchEstimator:
             or len(self._steps) > self.age[self.usable > 0].max() + 1
         )
         late = self.usable * self.launch.treated * (self.age >= self._late)
-        slope = late * FixedEffects([self.launch.series], late).within(self.age * 1.0)
+        slope = late * Projection([self.launch.series], self.as_logged, late).left(self.age * 1.0)
         if not (past and slope @ self.age > 1e-9):
             return None
         growth = self.imputation.mean_gap(slope / (slope @ self.age), self._surprise)
@@ -347,8 +346,8 @@ class LaunchEstimator:
     def _rests_on(self) -> str:
         late = f" The long run is read from {self._late} steps after launch and later." * self.horizon.average
         return (
-            "It assumes that launched units would have moved as the others did, and that all "
-            f"would respond alike.{late}"
+            "It assumes that launched units would have moved as the others did. Carried over to other "
+            f"units, it assumes that they would respond alike.{late}"
         )
 
 

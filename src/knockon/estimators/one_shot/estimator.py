@@ -27,6 +27,7 @@ from knockon.options import Options
 from knockon.policies import Decision, Policy
 from knockon.results.estimates import LOGGED
 
+MOST_MARKED_STRATA = 16
 ABSORBED = "A spillover that reaches all units of an episode alike is not counted."
 SPLITS_GROUPS = Verdict(
     "unsupported",
@@ -48,7 +49,7 @@ class OneShotEstimator:
             data.at_hand
         ):  # each neighbour's action is then the unit's own, and says nothing more
             options = replace(options, neighbours="none")
-        task = partial(outcomes, assignment.groupings, assignment.calendar)
+        task = partial(outcomes, assignment.groupings, assignment.calendar, _strata(data.at_hand))
         return cls(OutcomeFit.of(Sections.of(data, task, options), rng))
 
     @cached_property
@@ -193,6 +194,13 @@ def judge_switches(log: Log, data: Dataset) -> Verdict:
         "change at those times would pass "
         "for an effect. Add units that did not switch, or switch more often.",
     )
+
+
+def _strata(log: Log) -> list[str]:
+    """Their names, if they are few and no covariate gives them."""
+    if log.strata_ids is None or set(log.roles.strata) <= set(log.roles.covariates):
+        return []
+    return log.strata_ids.tolist() * (len(log.strata_ids) <= MOST_MARKED_STRATA)
 
 
 def _whole_groups(log: Log) -> bool:

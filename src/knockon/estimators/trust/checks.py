@@ -63,7 +63,7 @@ def run_checks(
     known = np.isfinite(section.targets)
     tested = section.targets if 2 * known.all(axis=1).sum() >= known[:, 0].sum() else section.targets[:, :1]
     options.say("Running the trust checks")
-    probes = Probes(log, dependence, fit, tested)
+    probes = Probes(log, dependence, fit, tested, fit.sections.data.assignment.launch)
     tests = {name: _run(name, probes, options) for name in QUESTIONS}
     if isinstance(estimator, RolloutEstimator):
         scored = replace(

@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from knockon.data.assignment.launch import Launch
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.inference.dependence import MOST_PAIRS, Dependence
 from knockon.inference.tests import Evidence, score_test
 from knockon.nuisance.design.arrays import Design
+from knockon.nuisance.fixed_effects import FixedEffects
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.partial import Null, partial_out
 
@@ -28,6 +30,7 @@ class Probes:
     fit: OutcomeFit
     targets: np.ndarray
     """Rows × outputs: the outcome, then any next states."""
+    launch: Launch | None
 
     def neighbours(self) -> Evidence | None:
         """Neighbours' actions and covariates, against a model of the unit alone."""
@@ -65,6 +68,8 @@ class Probes:
         log, basis = self.log, self.fit.regression.basis
         later = _later(log)
         extra = np.where(((later >= 0) & ~log.closing[later])[:, None], self._inputs[1][later], np.nan)
+        if self.launch:  # after it, the next action is the present one
+            extra[self.launch.affected] = np.nan
         # The design's further features may hold the outcome itself, as the next step's past.
         further = self.fit.design.features.shape[1] - log.features.shape[1]
         known = np.pad(log.features, ((0, 0), (0, further)))
@@ -114,9 +119,14 @@ class Probes:
         # Inputs are standardised, so a column that varies less than this is rounding error.
         least = np.r_[np.full(self.targets.shape[1], 1e-300), np.full(extra.shape[1], 1e-4)]
         both = np.where(kept[:, None], both - both[kept].mean(axis=0), 0) / (both[kept].std(axis=0) + least)
-        weight = self.fit.design.weight * kept
+        weight, launch = self.fit.design.weight * kept, self.launch
+        groupings = (launch.series, launch.period) if launch else self.fit.sections.sample.groupings
         left, used = partial_out(
-            null, both[:, :0] if controls is None else controls, both, weight, self.fit.design
+            null,
+            both[:, :0] if controls is None else controls,
+            both,
+            FixedEffects(groupings, weight),
+            self.fit.design,
         )
         if used > MOST_SPENT * kept.sum():
             return None

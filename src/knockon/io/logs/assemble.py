@@ -59,6 +59,7 @@ def assemble(
     columns = layout.columns | {name: raw.pop(name)[order] for name in list(raw)}
     columns |= dict(zip(roles.action, np.atleast_2d(space.decode(actions).T), strict=True))
     cluster, cluster_ids, cluster_notes = _cluster(table, roles, layout)
+    strata, strata_ids = _strata(table, roles) if roles.strata else (None, None)
     return Log(
         roles=roles,
         columns=columns,
@@ -89,7 +90,8 @@ def assemble(
         or Encoder.fit({name: columns[name] for name in roles.covariates}, space.encode(actions), roles),
         position=order,
         clock=layout.clock,
-        strata=_strata(table, roles)[order] if roles.strata else None,
+        strata=None if strata is None else strata[order],
+        strata_ids=strata_ids,
         length=_common_length(layout, closing[order]),
         source=described,
         timing=line.meaning,
@@ -204,9 +206,13 @@ def _propensity(column: Column, closing: np.ndarray, discrete: bool) -> np.ndarr
     return propensity
 
 
-def _strata(table: Mapping[str, Column], roles: Roles) -> np.ndarray:
-    """A gap is a value like any other."""
-    return reduce(combine, (renumber(table[name].ids(gaps=True)[0])[0] for name in roles.strata))
+def _strata(table: Mapping[str, Column], roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    """Codes, and a name for each. A gap is a value like any other."""
+    columns = [table[name].ids(gaps=True) for name in roles.strata]
+    strata = reduce(combine, (renumber(codes)[0] for codes, _ in columns))
+    first = np.unique(strata, return_index=True)[1]
+    names = zip(*(np.append(ids, "")[codes[first]] for codes, ids in columns), strict=True)
+    return strata, np.array(list(map(repr, names)), object)
 
 
 def _cluster(

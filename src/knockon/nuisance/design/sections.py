@@ -41,8 +41,12 @@ class Task(NamedTuple):
     """Those that get fixed effects."""
 
 
-def outcomes(groupings: Groupings, calendar: Calendar | None, log: Log) -> Task:
-    features = log.features if calendar is None else np.hstack([log.features, calendar.features(log)])
+def outcomes(groupings: Groupings, calendar: Calendar | None, strata: list[str], log: Log) -> Task:
+    """The named `strata` get a mark each, so that the action's effect may differ between them."""
+    further = [calendar.features(log)] if calendar else []
+    if strata and log.strata_ids is not None:
+        further += [(log.strata_ids[:, None] == np.array(strata, object))[log.strata]]
+    features = np.hstack([log.features, *further]) if further else log.features
     return Task(features, log.outcome[:, None], log.scored, groupings=groupings.codes(log))
 
 

@@ -22,6 +22,7 @@ from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.design.sections import Section, merged
 from knockon.nuisance.dynamics.states import Quantity, State
+from knockon.nuisance.fixed_effects import FixedEffects
 from knockon.nuisance.outcome import FITS, OutcomeFit, OutcomeModel
 from knockon.nuisance.partial import partial_out
 from knockon.options import Options
@@ -149,7 +150,9 @@ class _Tracer:
         scale, count = causes[weight > 0].std(axis=0) + 1e-6, len(self.plain)
         futures = log.features[:, self.features][ahead].transpose(0, 2, 1)
         values = np.hstack([causes / scale, futures.reshape(len(log), -1)], dtype=np.float64)
-        left, used = partial_out(partial(self._covariates, section), usual, values, weight, section.design)
+        left, used = partial_out(
+            partial(self._covariates, section), usual, values, FixedEffects([], weight), section.design
+        )
         actions, claims, later = np.split(left, [count, len(scale)], axis=1)
         spent, episode = (
             np.full(len(log), used / np.count_nonzero(weight)),
