@@ -99,14 +99,14 @@ class Basis:
         return _hinges(features.T[self.curved].T, self.knots)
 
     def _peaks(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Fourth powers, so the root of their sum is near the most extreme neighbour with each action."""
+        """Sixteenth powers, so the root of their sum is near the most extreme neighbour with each action."""
         x = features.T[self.curved[:PEAKED]].T
         if len(self.action_knots):
             extremes = np.maximum(_joined(x, -x, actions, -actions), 0)
         else:
             labels = _joined(actions, 1 - actions.sum(axis=1, keepdims=True))
             extremes = _products(labels, np.maximum(_joined(1 + x, 1 - x), 0))
-        return np.square(np.square(extremes))
+        return np.square(np.square(np.square(np.square(extremes / 2))))
 
     def _families(self, batch: Batch, features: np.ndarray, actions: np.ndarray) -> Iterator[Family]:
         rows = len(batch.rows)
@@ -196,7 +196,7 @@ class Basis:
             yield Family(Role.CONFOUNDER, near_bends)
             yield Family(Role.EXPOSURE, _joined(near_mixed, near_doses))
             yield Family(Role.EXPOSURE, near_mixed * relative_degree)
-            yield Family(Role.DETAIL, np.sqrt(np.sqrt(np.maximum(peaks * degree, 0))))
+            yield Family(Role.DETAIL, 2 * np.sqrt(np.sqrt(np.sqrt(np.sqrt(np.maximum(peaks * degree, 0))))))
 
 
 def _spread_out(values: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ from knockon.errors import InputError
 from knockon.estimators.one_shot import ratios
 from knockon.estimators.one_shot.scores import Scenario
 from knockon.nuisance.behaviour.linear import Behaviour
-from knockon.nuisance.behaviour.propensity import chances
+from knockon.nuisance.behaviour.propensity import chances, kernel_weights
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import OutcomeModel
 from knockon.nuisance.prediction import Scorer, Target
@@ -46,7 +46,7 @@ class Targeted:
         log, weight, found = section.log, section.design.weight, dict[str, Scenario | str]()
         for name in self.policies:
             decision = self.decision(name, section)
-            known = log.space.discrete and not self.reactive(name, log)
+            known = (log.space.discrete or decision.actions is not None) and not self.reactive(name, log)
             guess = weight * self.own_ratio(decision, section) if known else weight
             found[name] = decision.unseen or Scenario(weight, guess, partial(self._target, decision))
         return found | {LOGGED: Scenario(weight, weight)}
@@ -54,6 +54,8 @@ class Targeted:
     def own_ratio(self, decision: Decision, section: Section) -> np.ndarray:
         """π(A | X)/p(A | X), with p as logged or else fitted."""
         log = section.log
+        if decision.actions is not None and not log.space.discrete:
+            return kernel_weights(self.behaviour, section, decision.actions)
         fitted = (
             None if self.vouched(log) else chances(self.behaviour, section)[np.arange(len(log)), log.actions]
         )

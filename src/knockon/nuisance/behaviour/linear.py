@@ -27,6 +27,7 @@ class Behaviour:
     slopes: np.ndarray
     usual: np.ndarray
     """The labels' overall shares, or the residual spread of each encoded number."""
+    draws: int
 
     @classmethod
     def fit(
@@ -54,13 +55,17 @@ class Behaviour:
             shares = np.bincount(actions, minlength=len(space.labels)) / len(actions)
             if strength == np.inf:
                 return cls(
-                    basis, space, np.outer(np.arange(columns.shape[1]) == 0, np.log(shares + 1e-12)), shares
+                    basis,
+                    space,
+                    np.outer(np.arange(columns.shape[1]) == 0, np.log(shares + 1e-12)),
+                    shares,
+                    len(actions),
                 )
             penalty = np.r_[1e-6, np.maximum(strength * relative * np.mean(shares * (1 - shares)), 1)]
-            return cls(basis, space, _logistic(columns, taken, penalty), shares)
+            return cls(basis, space, _logistic(columns, taken, penalty), shares, len(actions))
         penalty = np.r_[1e-6, min(strength, 1e12) * relative]
         slopes = np.linalg.solve(columns.T @ columns + np.diag(penalty), columns.T @ numbers)
-        return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6)
+        return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6, len(actions))
 
     def _linear(self, features: np.ndarray) -> np.ndarray:
         chunks = np.array_split(features, len(features) // SAMPLE + 1)
@@ -71,6 +76,13 @@ class Behaviour:
         if isinstance(space, Labels):
             return Decision(probabilities=special.softmax(linear, axis=1))
         return Decision(sampler=lambda rng: rng.normal(linear, self.usual) * space.scale + space.centre)
+
+    def expected(self, features: np.ndarray) -> np.ndarray:
+        """The mean of the encoded action."""
+        linear, space = self._linear(features), self.space
+        if isinstance(space, Labels):
+            return special.softmax(linear, axis=1) @ space.encode(np.arange(len(space.labels)))
+        return linear
 
     def follow(
         self, features: np.ndarray, logged: np.ndarray, taken: np.ndarray, rng: np.random.Generator

@@ -24,6 +24,21 @@ def chances(behaviour: Behaviour, section: Section) -> np.ndarray:
     return section.once(behaviour, fit)
 
 
+def kernel_weights(behaviour: Behaviour, section: Section, wanted: np.ndarray) -> np.ndarray:
+    """For numbers: K((A − π(X))/h) over its expectation given X (Kallus and Zhou 2018).
+
+    In units of the logged actions' spread, h is √d·n^(−1/(4 + d)), after Scott (1992).
+    """
+    design, wanted = section.design, section.log.space.encode(wanted)
+    width = behaviour.draws ** (-1 / (4 + wanted.shape[1])) * np.sqrt(wanted.shape[1])
+    apart, usually = (
+        (((each - wanted) / behaviour.usual) ** 2).sum(axis=1)
+        for each in (design.actions, behaviour.expected(design.features))
+    )
+    kernel = np.exp(-apart / width**2 / 2) / np.maximum(np.exp(-usually / (1 + width**2) / 2), RAREST)
+    return kernel / (np.average(kernel, weights=design.weight + 1e-300) or 1)
+
+
 def _raked(chance: np.ndarray, taken: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Moves each group's mean chance to its share, by τ²/(τ² + that share's variance) (Efron and Morris
     1973)."""
