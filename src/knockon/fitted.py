@@ -130,6 +130,11 @@ class Fitted:
         asked = replace(self, options=replace(self.options, **keywords))
         if asked.options.horizon is not None or asked.options.discount != 1:
             asked.horizon  # noqa: B018 (a bad one is refused before the policies are read)
+        if (asked.options.carry_over is not None or asked.options.exogenous) and not self.data.roles.time:
+            raise InputError(
+                "`carry_over` and `exogenous` need steps. Name the column that orders them as `time`."
+            )
+        self.data.roles.covariates_named(asked.options.exogenous, "exogenous")
         return asked
 
     def _require_outcomes(self) -> None:

@@ -1,6 +1,6 @@
 """The choices that the verbs share, checked before any work starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self, TypedDict, get_args
@@ -31,6 +31,8 @@ class Keywords(TypedDict, total=False):
     hops: int
     history: int | None
     washout: int
+    carry_over: int | None
+    exogenous: str | Sequence[str] | None
     treated: Any
     extrapolate: bool
     level: float
@@ -49,6 +51,8 @@ class Options:
     hops: int = 1
     history: int | None = None
     washout: int = 0
+    carry_over: int | None = None
+    exogenous: str | Sequence[str] | None = None
     treated: Any = None
     extrapolate: bool = False
     level: float = 0.95
@@ -65,6 +69,11 @@ class Options:
         require_whole("hops", self.hops, 1, MOST_HOPS)
         require_whole("history", self.history or 0, 0, MOST_HISTORY)
         require_whole("washout", self.washout, 0, 10_000)
+        require_whole("carry_over", 0 if self.carry_over is None else self.carry_over, 0, 10_000)
+        if not isinstance(self.exogenous, str | None):
+            if np.ndim(self.exogenous) != 1:
+                raise InputError(f"exogenous is {self.exogenous!r}. Give a list of covariates.")
+            object.__setattr__(self, "exogenous", tuple(self.exogenous))
         require_whole("seed", self.seed, 0, 2**63)
         if not (isinstance(self.level, Real) and 0.5 <= self.level < 1):
             raise InputError(f"level is {self.level!r}. Give a share from 0.5 to below 1, such as 0.95.")
@@ -72,7 +81,15 @@ class Options:
     @property
     def for_the_fit(self) -> tuple[Any, ...]:
         """Questions that agree in these, and in the horizon, share a fit."""
-        return self.neighbours, self.hops, self.history, self.washout, self.seed
+        return (
+            self.neighbours,
+            self.hops,
+            self.history,
+            self.washout,
+            self.carry_over,
+            self.exogenous,
+            self.seed,
+        )
 
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, so that adding a policy changes no other answer."""

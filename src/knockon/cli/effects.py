@@ -40,7 +40,7 @@ def effects(
     data = log.read(table)
     if out is not None and (not data.roles.unit or (data.roles.time and value.horizon != "1")):
         raise InputError("--out lists each unit's effects, which need --unit and, with --time, --horizon 1.")
-    fitted = unfitted(data, **value.keywords(), **fit.keywords())
+    fitted = unfitted(data, **value.keywords(), **fit.keywords(log))
     compared = None if shares is None else [options.number(each) for each in shares.split(",")]
     found = fitted.effects(**log.asked(shares=compared, untreated=untreated))
     if out is not None:

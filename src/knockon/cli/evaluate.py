@@ -23,7 +23,7 @@ def evaluate(
     require_page(report, None, log.files(table))
     rules = options.named_rules(policy)
     data = log.read(table)
-    fitted = unfitted(data, method=method, weighting=weighting, **value.keywords(), **fit.keywords())
+    fitted = unfitted(data, method=method, weighting=weighting, **value.keywords(), **fit.keywords(log))
     result = fitted.evaluate(rules)
     show(result, show_result, as_json=json)
     if report is not None:

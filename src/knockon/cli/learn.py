@@ -30,6 +30,8 @@ def learn(
     neighbours: options.Neighbours = "deepset",
     hops: options.Hops = 1,
     history: options.History = None,
+    carry_over: options.CarryOver = None,
+    exogenous: options.Exogenous = None,
     pessimism: Annotated[float, _Q] = 1.0,
     split_data: Annotated[bool, _Q] = False,
     sparsity: Annotated[int | None, _Q] = None,
@@ -95,6 +97,7 @@ def learn(
         progress=tell,
         **shared,
         **value.keywords(),
+        **log.asked(carry_over=carry_over, exogenous=exogenous),
     )
     if out is not None:
         learned.policy.save(out)

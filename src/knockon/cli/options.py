@@ -58,6 +58,8 @@ Weighting = Annotated[
 Hops = Annotated[int, Parameter(group=FIT, help="How many edges away a unit can be felt.")]
 History = Annotated[int | None, Parameter(group=FIT, help="How many earlier steps the models see.")]
 Washout = Annotated[int, Parameter(group=FIT, help="Steps to leave out after each switch.")]
+CarryOver = Annotated[int | None, Parameter(group=FIT, help="No effect outlasts this many steps.")]
+Exogenous = Annotated[str | None, Parameter(group=FIT, help="Covariates that no action moves, as A,B.")]
 Extrapolate = Annotated[bool, Parameter(group=FIT, help="Give the model's guess for unsupported policies.")]
 Seed = Annotated[int, Parameter(group=FIT, help="The same input and seed give the same answer.")]
 Scheduler = Annotated[
@@ -182,10 +184,16 @@ class FitOptions:
     hops: Hops = 1
     history: History = None
     washout: Washout = 0
+    carry_over: CarryOver = None
+    exogenous: Exogenous = None
     seed: Seed = 0
 
-    def keywords(self) -> dict[str, Any]:
-        return {**vars(self), "progress": tell}
+    def keywords(self, log: LogOptions) -> dict[str, Any]:
+        return {
+            **vars(self),
+            **log.asked(carry_over=self.carry_over, exogenous=self.exogenous),
+            "progress": tell,
+        }
 
 
 @Parameter(name="*")

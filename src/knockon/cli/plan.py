@@ -36,6 +36,6 @@ def plan(
         method=method,
         weighting=weighting,
         **value.keywords(),
-        **fit.keywords(),
+        **fit.keywords(log),
     )
     show(result, show_plan, as_json=json)

@@ -16,5 +16,5 @@ def trust(
     from knockon.report.trust import show_trust
 
     rules = options.named_rules(policy)
-    checks = knockon.trust(log.read(table), rules, **fit.keywords())
+    checks = knockon.trust(log.read(table), rules, **fit.keywords(log))
     show(checks, show_trust, as_json=json)

@@ -19,6 +19,15 @@ def predecessors(log: Log) -> np.ndarray:
     return before[:-1]
 
 
+def series(before: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each unbroken series in turn, and how many earlier rows each row has in its own."""
+    order = np.argsort(unit, kind="stable")
+    first = np.maximum.accumulate(np.where(before[order] < 0, np.arange(len(order)), 0))
+    age = np.empty(len(order), np.intp)
+    age[order] = np.arange(len(order)) - first
+    return order, age
+
+
 def lagged(log: Log, values: np.ndarray, steps: int) -> np.ndarray:
     """Rows × steps × columns: the unit's earlier `values`, latest first, and 0 before its record begins."""
     lags = np.zeros((len(log), steps, values.shape[1]), np.float32)

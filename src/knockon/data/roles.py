@@ -62,6 +62,17 @@ class Roles:
         single = (self.outcome, self.time, self.terminal, self.propensity, self.sample_weight)
         return (*self.ids, *self.action, *self.covariates, *single, *self.strata, *self.coords, *self.lonlat)
 
+    def covariates_named(self, names: Names | None, option: str) -> tuple[str, ...]:
+        """The covariates that an `option` lists, in any letter case."""
+        known = {name.casefold(): name for name in self.covariates} | {name: name for name in self.covariates}
+        found = {name: known.get(name) or known.get(name.casefold(), "") for name in listed(names)}
+        if lacking := [name for name in found if not found[name]]:
+            raise InputError(
+                f"`{option}` names {lacking[0]!r}, which is no covariate. Choose from: "
+                f"{', '.join(self.covariates) or 'none'}."
+            )
+        return tuple(found.values())
+
     def check(self) -> None:
         """Refuses roles that contradict each other."""
         if not self.action or not self.outcome:

@@ -4,7 +4,9 @@
 |---|---|
 | A launch that is seldom withdrawn, with untreated rows before and beside it | Imputation |
 | One-shot, or a horizon of one step | One-shot |
-| A graph, a lone trajectory or a washout, with episodes that all end together or never | Rollouts |
+| A graph, a lone trajectory, or a declared washout, carry-over or exogenous state, with episodes that all end
+together or never | Rollouts |
+| Any other with such episodes | Fitted Q, or rollouts if it finds hidden carry-over |
 | Any other | Fitted Q |
 
 Spillovers travel a hop a step, which a local Q misses; and a lone trajectory may hide carry-over.
@@ -45,10 +47,23 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
     if options.method == "model":
         require_replayable(log)
         return RolloutEstimator
-    declared = options.washout > 0
+    declared = options.washout or options.carry_over is not None or options.exogenous
     if replayable(log) and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
         return RolloutEstimator if options.method == "auto" else Anchoring(FittedQEstimator, RolloutEstimator)
-    return FittedQEstimator
+    return (
+        UnlessHidden
+        if replayable(log) and options.method == options.weighting == "auto"
+        else FittedQEstimator
+    )
+
+
+class UnlessHidden:
+    """Fitted Q or, where its residuals show carry-over, rollouts, which are corrected for that."""
+
+    @staticmethod
+    def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
+        fitted = FittedQEstimator.fit(data, horizon, options)
+        return RolloutEstimator.fit(data, horizon, options) if fitted.carry_over > 0.5 else fitted
 
 
 class Anchoring(NamedTuple):

@@ -13,14 +13,16 @@ from knockon.io.files import existing
 
 _NAMES = ((str, list), "a name or a list of names")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
-    **dict.fromkeys(("action", "covariates", "categorical", "coords", "lonlat", "strata"), _NAMES),
+    **dict.fromkeys(
+        ("action", "covariates", "categorical", "coords", "lonlat", "strata", "exogenous"), _NAMES
+    ),
     **dict.fromkeys(("directed", "unbalanced", "randomised"), ((bool,), "true or false")),
-    **dict.fromkeys(("nearest", "part_rows"), ((int,), "a whole number")),
+    **dict.fromkeys(("nearest", "part_rows", "carry_over"), ((int,), "a whole number")),
     "radius": ((int, float, str, list), "a distance or a list of distances"),
     **dict.fromkeys(("treated", "untreated"), ((str, int, float), "a label")),
     "shares": ((list,), "a list of shares"),
 }
-QUESTION_KEYS = ("shares", "untreated")
+QUESTION_KEYS = ("shares", "untreated", "carry_over", "exogenous")
 """These are for the verbs, and not for the log."""
 
 

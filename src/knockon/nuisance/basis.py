@@ -31,7 +31,13 @@ class Role(Enum):
     )
     CONFOUNDER = "curves and products of those: balanced as far as they seem to have driven the actions"
     EXPOSURE = "curves and products of actions: balanced, and part of the check on support"
+    MODIFIER = "further products of actions and covariates: balanced over time, where each moves the other"
     DETAIL = "left to the outcome model and the bias bound"
+
+
+def unbalanced(roles: np.ndarray) -> np.ndarray:
+    """The columns that one-shot weights leave to the outcome model."""
+    return (roles == Role.DETAIL) | (roles == Role.MODIFIER)
 
 
 class Family(NamedTuple):
@@ -126,8 +132,8 @@ class Basis:
         yield Family(Role.CONFOUNDER, pairs)
         yield Family(Role.EXPOSURE, mixed[:rows])
         yield Family(Role.EXPOSURE, doses[:rows])
-        yield Family(Role.DETAIL, _products(own_a, own_bends))
-        yield Family(Role.DETAIL, _products(own_a, pairs))
+        yield Family(Role.MODIFIER, _products(own_a, own_bends))
+        yield Family(Role.MODIFIER, _products(own_a, pairs))
         yield Family(Role.EXPOSURE, _products(doses[:rows], own_x[:, :CURVED]))
         if not batch.neighbours.kinds:
             return
@@ -166,8 +172,8 @@ class Basis:
         yield Family(Role.EXPOSURE, _products(a, near_a))
         yield Family(Role.EXPOSURE, near_a * relative_degree)
         yield Family(Role.DETAIL, near_a * (size - usual_size))
-        yield Family(Role.DETAIL, _products(a, _joined(size - usual_size, few_near_x)))
-        yield Family(Role.DETAIL, _products(near_a, _joined(few_x, few_near_x)))
+        yield Family(Role.MODIFIER, _products(a, _joined(size - usual_size, few_near_x)))
+        yield Family(Role.MODIFIER, _products(near_a, _joined(few_x, few_near_x)))
         # A sum over neighbours is their mean times the degree, and it interacts as the mean does.
         yield Family(Role.DETAIL, _products(a, _joined(linked, near_a, few_near_x)) * relative_degree)
         yield Family(Role.DETAIL, _products(share, few_x) * degree)

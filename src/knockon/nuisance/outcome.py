@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from knockon.inference.folds import FOLDS
-from knockon.nuisance.basis import Basis, Role
+from knockon.nuisance.basis import Basis, Role, unbalanced
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.behaviour.overlap import OpenActions
 from knockon.nuisance.design.arrays import MOST_LASTING_UNITS, Design
@@ -75,13 +75,13 @@ class OutcomeModel:
 
 @dataclass(frozen=True, eq=False)
 class OutcomeFit:
-    """A regression, and what its log says of the first output's columns."""
+    """A regression, and what its log says of the columns for one `output`."""
 
     sections: Sections
     regression: OutcomeModel
-    folds: list[Moments]
-    """Within the fixed effects, with the columns' `means` put back."""
-    prior: Prior
+    by_output: list[list[Moments]]
+    """For each fold: within the fixed effects, with the first output's `means` put back."""
+    priors: list[Prior]
     means: np.ndarray
     exact: np.ndarray
     """The columns that are fitted on every row, unshrunk, and that weights balance exactly."""
@@ -89,13 +89,11 @@ class OutcomeFit:
     family: np.ndarray
     discord: float
     """The networks' relative error: how far they disagree in what they add to the balanced columns."""
+    output: int = 0
 
     @classmethod
     def of(cls, sections: Sections, rng: np.random.Generator, least: float | None = None) -> Self:
-        """`least` is for fits that no weights will correct afterwards: a prior strength for every feature.
-
-        Their error is told from refits, so only they get all of `FITS`.
-        """
+        """`least` is for dynamics: a prior strength for every feature. Only they get all of `FITS`."""
         design, targets, *_ = sections.training_set
         centre, scale = np.nanmean(targets[design.order], axis=0), np.nanstd(targets[design.order], axis=0)
         scale = np.where(scale > 0, scale, 1)
@@ -131,7 +129,7 @@ class OutcomeFit:
             others = [Moments.total(by_fold[:fold] + by_fold[fold + 1 :]) for fold in range(FOLDS)]
             stacked = [_stack(prior, others[fold], net, outputs, least or 0) for net, fold in fits]
             solved.append(_unshrunk(stacked, by_fold, exact, bool(clusters)) if least is None else stacked)
-            priors.append(prior)
+            priors.append(replace(prior, strength=np.maximum(prior.strength, least or 0)))
         slopes, effects = (
             np.array([[pair[k] for pair in folds] for folds in solved]).transpose(1, 2, 0) for k in (0, 1)
         )
@@ -143,14 +141,22 @@ class OutcomeFit:
         return cls(
             sections,
             regression,
-            [each.select(used) for each in by_output[0]],
-            priors[0],
+            [[each.select(used) for each in by_fold] for by_fold in by_output],
+            priors,
             means[used],
             exact,
             roles,
             family,
             _discord(Moments.total(by_output[0]), roles, outputs),
         )
+
+    @property
+    def folds(self) -> list[Moments]:
+        return self.by_output[self.output]
+
+    @property
+    def prior(self) -> Prior:
+        return self.priors[self.output]
 
     @cached_property
     def moments(self) -> Moments:
@@ -360,7 +366,7 @@ def _unshrunk(
 
 def _discord(moments: Moments, roles: np.ndarray, outputs: int) -> float:
     """√(1 − c), where c is the mean correlation between two folds' networks, given the balanced columns."""
-    given, nets = np.flatnonzero(roles != Role.DETAIL), len(roles) + outputs * np.arange(FOLDS)
+    given, nets = np.flatnonzero(~unbalanced(roles)), len(roles) + outputs * np.arange(FOLDS)
     cross, plain = moments.gram[np.ix_(given, nets)], moments.select(given).without_units()
     own = (
         moments.gram[np.ix_(nets, nets)]

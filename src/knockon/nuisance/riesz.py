@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.nuisance.basis import Role
+from knockon.inference.folds import FOLDS
+from knockon.nuisance.basis import Role, unbalanced
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.ridge import Moments, Ridge
 
@@ -76,8 +77,18 @@ class Riesz:
         lasting = effects[: fit.design.units] * np.sqrt(self._posterior.unit_penalty)
         ridge = np.r_[slopes * np.sqrt(self._posterior.penalty), lasting]
         curves = np.sqrt(MISFIT) * (self._whitening @ left[self._columns])[self._exposures]
-        network = fit.discord * left[-1] * fit.regression.slopes[:, -1, 0].mean()
-        return fit.regression.scale[0] * np.r_[np.sqrt(fit.prior.noise) * np.r_[ridge, curves], network]
+        own = fit.output - len(fit.priors)
+        network = fit.discord * left[own] * fit.regression.slopes[:, own, fit.output].mean()
+        return (
+            fit.regression.scale[fit.output] * np.r_[np.sqrt(fit.prior.noise) * np.r_[ridge, curves], network]
+        )
+
+    @cached_property
+    def plain_effects(self) -> np.ndarray:
+        """Of the own and the neighbours' actions, in standard errors."""
+        fit, main = self.fit, np.flatnonzero(self.fit.roles == Role.MAIN)[1:]
+        errors = np.sqrt(fit.prior.noise * self._posterior.posterior_variances()[main])
+        return fit.regression.slopes[:FOLDS, main, fit.output].mean(axis=0) / errors
 
     def novelty(self, columns: np.ndarray) -> np.ndarray:
         """Each row's leverage: about 1/k for a kind of neighbourhood logged k times; 1 or more for none."""
@@ -87,10 +98,15 @@ class Riesz:
     def _columns(self) -> np.ndarray:
         """In the order in which they are balanced.
 
-        At random, covariates differ between arms only by chance.
+        At random, covariates differ between arms only by chance, unless earlier actions moved them.
         """
-        fit, drawn = self.fit, self.fit.sections.sample.log.roles.randomised
-        kinds = [Role.EXPOSURE] + [Role.COVARIATE, Role.CONFOUNDER] * (not drawn)
+        fit, log = self.fit, self.fit.sections.sample.log
+        drawn = log.roles.randomised and not log.sequential
+        kinds = (
+            [Role.EXPOSURE]
+            + [Role.COVARIATE, Role.CONFOUNDER] * (not drawn)
+            + [Role.MODIFIER] * log.sequential
+        )
         return np.concatenate(
             [np.flatnonzero(fit.exact), *(np.flatnonzero((fit.roles == role) & ~fit.exact) for role in kinds)]
         )
@@ -133,7 +149,5 @@ class Riesz:
     @cached_property
     def _leverage(self) -> np.ndarray:
         moments: Moments = self.fit.moments
-        penalty = np.where(
-            self.fit.roles == Role.DETAIL, 1e9 * moments.rows, np.arange(len(moments.gram)) > 0
-        )
+        penalty = np.where(unbalanced(self.fit.roles), 1e9 * moments.rows, np.arange(len(moments.gram)) > 0)
         return Ridge(moments.without_units(), penalty).whitening().T.astype(np.float32)

@@ -10,6 +10,7 @@ import numpy as np
 from knockon.inference.overlap import Support
 from knockon.inference.residuals import cr2, rare_size
 from knockon.nuisance.design.sections import Census, Section, merged
+from knockon.nuisance.earlier_periods import earlier_sums
 from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
 from knockon.nuisance.prediction import Scorer
 from knockon.nuisance.ridge import Ridge
@@ -65,6 +66,8 @@ class Logged(NamedTuple):
     residual_fourths: float
     some_outcomes: np.ndarray
     their_predictions: np.ndarray
+    earlier: np.ndarray
+    """For `chance_of_carry_over`."""
 
     @property
     def rare_size(self) -> float:
@@ -160,7 +163,14 @@ class _Weigher:
             section.targets[:, 0],
         )
         unseen = outcome - left / np.maximum(1 - effects.leverage, 0.1)
-        logged = Logged(section.tally(even), even @ left**2, even @ left**4, outcome[shown], unseen[shown])
+        logged = Logged(
+            section.tally(even),
+            even @ left**2,
+            even @ left**4,
+            outcome[shown],
+            unseen[shown],
+            earlier_sums(section, left),
+        )
         return _Residuals(raw - within, left, adjusted, logged)
 
 

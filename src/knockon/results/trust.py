@@ -54,7 +54,11 @@ class Trust:
     def warnings(self) -> list[str]:
         """The findings that speak against the model that was used."""
         missed = {"none": ["neighbours"], "mean": ["beyond_mean"], "deepset": []}[self.neighbours]
-        failed = (self.tests[name] for name in (*missed, "next_ring", "placebo"))
+        failed = (
+            test
+            for name, test in self.tests.items()
+            if name in missed or name not in ("neighbours", "beyond_mean")
+        )
         return [f"A check failed. {test.question} Yes. {test.meaning}" for test in failed if test.found]
 
     def for_gains(self, gains: Mapping[str, Estimate]) -> Self:

@@ -13,11 +13,15 @@ STRETCHES = 30
 
 
 def over_time(log: Log) -> Dependence:
-    """With few episodes: agents that do not meet, which are repeats of each other; or else stretches of
-    time."""
+    """With few episodes: agents that do not meet, which are repeats of each other; or else stretches of time
+    or, where they are more, of the graph."""
     apart = linked_units(log, log.cluster, cut=False)
     if apart.count >= MANY_EPISODES and np.bincount(apart.block).max() <= len(log) / FOLDS:
         return apart
+    if log.frame[-1] < STRETCHES and not log.assigned_by(log.frame):
+        near = linked_units(log, log.cluster, cut=True)
+        if near.count > max(log.frame[-1] + 1, MANY_EPISODES):
+            return near
     stretches = np.unique(log.frame * np.int64(STRETCHES) // (log.frame[-1] + 1), return_inverse=True)[1]
     return Dependence("stretches", stretches, ordered=True)
 

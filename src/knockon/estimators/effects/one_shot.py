@@ -162,7 +162,7 @@ def one_shot_parts(
     options.say("Scoring the effects")
     scores, _, logged = estimator.measure(switch.scenarios)
     reach = merged(list(fit.sections.map(switch.reach, "Counting the treatable rows")))
-    design = estimator.design_verdict
+    design = worst(estimator.design_verdict, estimator.lingering(logged))
     found = {
         key: Finding(each.influence, worst(design, each.support.judge(logged.even, fit.sections.dependence)))
         if np.isfinite(each.influence.value)

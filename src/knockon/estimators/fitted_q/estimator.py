@@ -17,12 +17,15 @@ from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.findings import Finding, Findings, never_logged
+from knockon.estimators.fitted_q.markov import WIDEST
 from knockon.estimators.fitted_q.question import Framing, Question
 from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
 from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
 from knockon.nuisance.behaviour.linear import Behaviour
+from knockon.nuisance.carry_over import CarryOver
 from knockon.nuisance.design.sections import Sections
+from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.q_function.features import basis_for
 from knockon.nuisance.q_function.process import Setting
 from knockon.options import Options
@@ -96,6 +99,23 @@ class FittedQEstimator:
                 "by_method": {name: each.by_method for name, each in answers.items()},
             },
         )
+
+    @property
+    def carry_over(self) -> float:
+        """How likely it is that the past matters in ways that the state does not show."""
+        section, residual = self.sections.sample, self._logged.residual
+        if residual is None:
+            return 0.0
+        log, design = section.log, section.design
+        innovations = Innovations.fit(
+            log, design, self._behaviour, 1 + self.framing.history, None, log.frame[-1] + 1
+        )
+        columns = np.column_stack(
+            [np.ones(len(log)), design.actions, design.features[:, :WIDEST], innovations.windows(log, design)]
+        )
+        sums = innovations.sums(section, columns, residual, design.weight)
+        found = (CarryOver.fit(each, innovations.edges, innovations.families) for each in sums)
+        return max(1 - (1 - each.chance) * (1 - each.hidden) for each in found)
 
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""

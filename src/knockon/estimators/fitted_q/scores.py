@@ -55,6 +55,8 @@ class QFinding(NamedTuple):
     """Whether steps that the fit does not remember would change the answer."""
     rough: bool = False
     """Whether the error is that of the columns, of which the residuals say nothing."""
+    residual: np.ndarray | None = None
+    """For the logging policy, where Q is no table: the sample's temporal-difference and reward residuals."""
 
 
 class _Tallies(NamedTuple):
@@ -183,6 +185,9 @@ class Inquiry:
             },
             self._forgets(fit, found),
             bool(rough),
+            np.column_stack([found.residual, found.unexpected])
+            if self.decision is None and not len(self.walk.columns.basis.table)
+            else None,
         )
 
     def _tallied(

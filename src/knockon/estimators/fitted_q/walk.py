@@ -86,6 +86,8 @@ class Corrections(NamedTuple):
     """Its weights times its temporal-difference residuals."""
     residual: np.ndarray
     """Its temporal-difference residual, as if it were at the first step."""
+    unexpected: np.ndarray
+    """The reward's part of that."""
     unshrunk: np.ndarray
     """Its weight under a penalty of one row on every column: the measure of support."""
     beyond: float
@@ -138,19 +140,26 @@ class QFit:
         if len(on_moves) > len(on_rewards):  # a long horizon is cheaper summed over its steps first
             next_q, on_moves = {fold: on_moves.T @ q for fold, q in next_q.items()}, np.eye(len(on_rewards))
 
-        weight, correction, residual, unshrunk = np.zeros((4, len(process.step)))
+        weight, correction, residual, unexpected, unshrunk = np.zeros((5, len(process.step)))
         for fold, batch, here, after in walk.transitions():
             rows, fit, q = batch.rows, self.without[fold], next_q[fold].T
             tests = here if other is None else other.columns(fold, batch, other.logged[batch.nodes])
             weight[rows], unshrunk[rows] = np.stack([on_rewards, plain]) @ tests.T * process.earns[rows]
             innovation = ((tests @ on_moves.T) * (after @ q - here @ (fit.onward @ q))).sum(axis=1)
-            residual[rows] = (process.reward[rows] - here @ fit.reward) * (process.earns[rows] > 0)
+            residual[rows] = unexpected[rows] = (process.reward[rows] - here @ fit.reward) * (
+                process.earns[rows] > 0
+            )
             correction[rows] = weight[rows] * residual[rows]
             correction[rows] += process.discount * process.moves[rows] * innovation
             residual[rows] += process.discount * (process.moves[rows] > 0) * fit.innovation(here, after)
         total = visits[:, 0].sum()
         return Corrections(
-            weight, correction, residual, unshrunk / total, float(plain[1:] @ plain[1:] / total**2)
+            weight,
+            correction,
+            residual,
+            unexpected,
+            unshrunk / total,
+            float(plain[1:] @ plain[1:] / total**2),
         )
 
     def along_the_log(self, walk: Walk) -> tuple[np.ndarray, np.ndarray]:

@@ -17,18 +17,24 @@ from knockon.estimators.plain import Regressors, between_arms, change_between, p
 from knockon.inference.dependence import FEWEST_BLOCKS
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, judge_actions, worst
+from knockon.inference.reach import PLAIN
 from knockon.nuisance.behaviour import overlap
 from knockon.nuisance.behaviour.linear import SAMPLE
 from knockon.nuisance.design.sections import Section, Sections, outcomes
+from knockon.nuisance.earlier_periods import chance_of_carry_over
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.riesz import Riesz
-from knockon.nuisance.weights import held_out_fit
+from knockon.nuisance.weights import Logged, held_out_fit
 from knockon.options import Options
 from knockon.policies import Decision, Policy
 from knockon.results.estimates import LOGGED
 
 MOST_MARKED_STRATA = 16
 ABSORBED = "A spillover that reaches all units of an episode alike is not counted."
+LINGERS = (
+    "Earlier actions still move the outcome, which this answer leaves out. Name {!r} as `time`, "
+    "in place of `episode`."
+)
 SPLITS_GROUPS = Verdict(
     "unsupported",
     "Groups were assigned whole, so the log shows no group with both actions. Ask about "
@@ -68,7 +74,7 @@ class OneShotEstimator:
             Targeted(policies, self.outcome.behaviour, options.portable()),
         )
         scores, unseen, logged = self.measure(targeted.scenarios)
-        values, found = self._by_method(targeted, scores), {}
+        values, found, lingering = self._by_method(targeted, scores), {}, self.lingering(logged)
         for name in policies:
             if label := unseen.get(name):
                 found[name] = never_logged(label)
@@ -80,6 +86,7 @@ class OneShotEstimator:
             verdict = worst(
                 self.overlap(targeted.decision(name, sections.sample), options),
                 scores[name].support.judge(logged.even, sections.dependence, exact),
+                lingering,
             )
             if verdict.status == "unsupported" and _whole_groups(self.log) and not self.log.roles.randomised:
                 verdict = verdict._replace(
@@ -116,6 +123,10 @@ class OneShotEstimator:
         log = self.log
         known = log.space.discrete and (log.roles.randomised or log.propensity is not None)
         return score_scenarios(self.riesz, scenarios, known and not self.outcome.design.neighbours.kinds)
+
+    def lingering(self, logged: Logged) -> Verdict:
+        plain = chance_of_carry_over(logged.earlier, self.outcome.sections.census.rows) > PLAIN
+        return Verdict("weak", LINGERS.format(self.log.roles.episode)) if plain else Verdict()
 
     def plain(self, first: np.ndarray, second: np.ndarray) -> Influence | None:
         """The regression's answer, for all units taking one action against all taking another."""

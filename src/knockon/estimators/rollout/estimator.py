@@ -1,8 +1,8 @@
 """Evaluation over time by the `model` method: fit one step, then roll the whole graph forward.
 
 This is the parametric g-formula (Robins 1986), with the logged residuals as its noise. `paths` says which
-logged frames a rollout passes through, `replay` plays it, `model` plays a section's rollouts, and `returns`
-adds them up.
+logged frames a rollout passes through, `replay` plays it, `model` plays a section's rollouts, `returns` adds
+them up, and `correction` checks them against the residuals.
 """
 
 from collections.abc import Mapping
@@ -18,41 +18,49 @@ from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.findings import Finding, Findings, never_logged
+from knockon.estimators.rollout.correction import Corrector
+from knockon.estimators.rollout.linear import Linear
 from knockon.estimators.rollout.model import Model, Policies
 from knockon.estimators.rollout.paths import LONGEST_RUN_UP, Paths, Span
 from knockon.estimators.rollout.replay import Replay
 from knockon.estimators.rollout.returns import Returns, Total
 from knockon.inference.dependence import FEWEST_BLOCKS
-from knockon.inference.folds import FOLDS
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, worst
+from knockon.inference.reach import LIKELY
 from knockon.nuisance.behaviour import overlap
 from knockon.nuisance.design.sections import Census, Section, Sections
-from knockon.nuisance.dynamics.exogenous import find_exogenous
 from knockon.nuisance.dynamics.features import Schema, StepFeatures
+from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.dynamics.states import moving_states, settling_time
-from knockon.nuisance.dynamics.transition import Dynamics, actions_persist
+from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.nuisance.outcome import OutcomeFit
-from knockon.nuisance.riesz import Riesz
 from knockon.nuisance.weights import Start, held_out_fit, weigh
 from knockon.options import Options
 from knockon.policies import Policy
 from knockon.results.estimates import LOGGED
 
 LEAST_STRENGTH = 0.3
-"""Rollouts have no weights to undo shrinkage, so no feature is shrunk all the way."""
+"""The correction is only linear, so no feature is shrunk all the way."""
+UNSETTLED = Verdict(
+    "weak",
+    "Actions still matter as far back as the log can show. Log longer series, or give a shorter `horizon`.",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class RolloutEstimator:
     outcome: OutcomeFit
     model: Model
+    corrector: Corrector
 
     @classmethod
-    def fit(cls, data: Dataset, horizon: Horizon, options: Options) -> Self:
+    def fit(cls, data: Dataset, horizon: Horizon, options: Options, lags: int = 0) -> Self:
+        """Unless the options give a `history`, the model remembers so many `lags` of the action."""
         if not (data.at_hand.successor >= 0).any():
             raise InputError("No unit has two steps in a row, so the log shows no dynamics. Use horizon=1.")
-        sample, states = data.sample(), moving_states(data.sample())
+        sample, exogenous = data.sample(), data.roles.covariates_named(options.exogenous, "exogenous")
+        states = [] if options.carry_over == 0 else moving_states(sample, exogenous)
         span = Span.of(sample, data.extent[2], settling_time(sample, states))
         paths = Paths.of(sample, horizon, span)
         by_step = (
@@ -61,42 +69,45 @@ class RolloutEstimator:
             and len(paths.weights) <= sample.step.max() + 1
         )
         step_scale = (sample.step.mean(), sample.step.std() or 1) if by_step else None
-        # Left to choose, the model remembers actions alone: past states mostly add noise to the long run.
-        # Where actions persist, it starts with some, since carry-over would pass for a present effect.
-        chosen, persistent = options.history is not None, actions_persist(sample)
-        tried = [options.history or 0] if chosen else [0, *HISTORIES][int(persistent) :]
-        for history in tried:
-            options.say(
-                f"Fitting the dynamics on {len(data):,} rows" + f", {history} steps back" * bool(history)
-            )
-            schema = Schema(
-                states,
-                history,
-                chosen,
-                options.washout,
-                sample.clock is not None,
-                step_scale,
-                sample.outcome_scale,
-                data.assignment.groupings,
-            )
-            rng = options.rng("fit")
-            sections = Sections.of(data, schema.task, options)
-            if not sections.census.observed:
-                raise InputError(
-                    f"A washout of {options.washout} steps leaves no outcome. Make it shorter than a window."
-                )
-            fit, at_hand = OutcomeFit.of(sections, rng, LEAST_STRENGTH), sections.sample
-            dynamics = Dynamics(StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression)
-            if history == tried[-1] or not dynamics.forgets(sections.sample_dependence, at_hand.effects):
-                break
-        # A drift keeps to the logged path, so it needs the log's own luck. Lasting actions make a weak test.
-        behaviour, own_luck = fit.behaviour, (paths.noise == paths.frames).all()
-        testable = own_luck and not persistent and sample.withheld is None
-        exogenous = find_exogenous(fit, states, behaviour, options) if testable else ()
-        model = Model(
-            schema, fit.regression, exogenous, behaviour, horizon, span, paths.weights, options.portable()
+        chosen, history = options.history is not None, options.history or lags
+        options.say(f"Fitting the dynamics on {len(data):,} rows")
+        schema = Schema(
+            states,
+            history,
+            chosen,
+            options.washout,
+            sample.clock is not None,
+            step_scale,
+            sample.outcome_scale,
+            data.assignment.groupings,
         )
-        return cls(fit, model)
+        sections = Sections.of(data, schema.task, options)
+        if not sections.census.observed:
+            raise InputError(
+                f"A washout of {options.washout} steps leaves no outcome. Make it shorter than a window."
+            )
+        fit, at_hand = OutcomeFit.of(sections, options.rng("fit"), LEAST_STRENGTH), sections.sample
+        spreads = Dynamics(
+            StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression
+        ).spreads()
+        frames = int((sample.frame[-1] + 1) * len(data) / len(sample))
+        innovations = Innovations.fit(
+            sample, at_hand.design, fit.behaviour, history + 1, options.carry_over, frames
+        )
+        usual = fit.moments.gram[0] / fit.moments.rows
+        model = Model(
+            schema,
+            fit.regression,
+            fit.behaviour,
+            spreads,
+            innovations,
+            usual,
+            horizon,
+            span,
+            paths.weights,
+            options.portable(),
+        )
+        return cls(fit, model, Corrector.fit(fit, innovations))
 
     @property
     def log(self) -> Log:
@@ -107,44 +118,69 @@ class RolloutEstimator:
     def replay(self) -> Replay:
         return self.model.replay(self.outcome.sections.sample)
 
+    @property
+    def lingers_for(self) -> int:
+        """How many earlier actions the model would need, in place of the correction; 0 if it needs no
+        more."""
+        edges, found = (
+            self.model.innovations.edges,
+            [each for target in self.corrector.carry_over for each in target.reaches],
+        )
+        lags = [edges[1 + each.chances.argmax()] - 1 for each in found if each.chances.sum() > LIKELY]
+        return int(min(max(lags, default=0), HISTORIES[-1]))
+
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
         options.say("Rolling the policies forward")
-        sections, model, average = self.outcome.sections, self.model, self.model.horizon.average
-        shared, totals = self._play({**policies, **({} if average else {LOGGED: None})})
-        riesz, usual = (
-            Riesz(self.outcome),
-            self.outcome.moments.gram[0] * sections.census.weight / self.outcome.moments.rows,
+        sections, average = self.outcome.sections, self.model.horizon.average
+        model = self._model_for(policies)
+        shared, totals = self._play(model, {**policies, **({} if average else {LOGGED: None})})
+        corrector, linear = (
+            self.corrector,
+            {name: Linear.of(each.responses, model.schema.states) for name, each in shared.items()},
         )
-        gaps = {name: totals[name].columns * sections.census.weight - usual for name in policies}
+        aims = {name: corrector.aim(linear[name], each.gaps, model) for name, each in totals.items()}
+        share = model.step_weights / model.step_weights.sum() * sections.census.weight
         solved = {
-            name: riesz.solve(np.tile(each / FOLDS, (FOLDS, 1)), np.zeros(0)) for name, each in gaps.items()
+            name: corrector.balance(0, share @ aims[name].gaps[:, : model.regression.width])
+            for name in policies
         }
         logged, weighed = weigh(self.outcome, solved, partial(_evenly, list(policies), sections.census))
         supports = {name: each.support(solved[name]) for name, each in weighed.items()}
         backtest = model.backtest(sections.sample)
         sound = self._soundness(backtest)
 
-        def scores(name: str) -> Influence:
-            return replace(
-                totals[name].influence(), errors=shared[name].errors_of_fit(self.outcome.design.features)
-            )
+        corrections = corrector.correct(aims, logged.rare_size)
 
+        def scores(name: str) -> Influence:
+            moved = corrector.linear_part(corrector.aim(linear[name], shared[name].shared_gaps, model))
+            rolled = replace(totals[name].influence(), errors=shared[name].errors_of_fit(moved))
+            return rolled + corrections[name].influence
+
+        def by_step(name: str) -> list[float]:
+            steps = totals[name].steps + corrections[name].by_step
+            return (
+                steps + (values[name].value - steps @ model.step_weights) / model.step_weights.sum()
+            ).tolist()
+
+        values = {name: scores(name) for name in totals}
         found = {}
         for name, policy in policies.items():
             support = supports[name].judge(logged.even, sections.dependence)
             verdict = worst(self._familiarity(shared[name]), support, sound, self._timing(policy))
             found[name] = (
-                never_logged(unseen) if (unseen := totals[name].unseen) else Finding(scores(name), verdict)
+                never_logged(unseen) if (unseen := totals[name].unseen) else Finding(values[name], verdict)
             )
-        found[LOGGED] = Finding(self._logged_average() if average else scores(LOGGED))
+        found[LOGGED] = Finding(self._logged_average() if average else values[LOGGED])
         return Findings(
             "model",
             sections.dependence,
             found,
             notes=self._notes(),
-            by_step={name: each.steps.tolist() for name, each in totals.items() if not average},
+            by_step={name: by_step(name) for name in totals if not average},
             by_unit={
-                name: each.by_unit for name, each in totals.items() if self.log.roles.unit and each.by_unit
+                name: each.by_unit.shifted(1, corrections[name].influence.value)
+                for name, each in totals.items()
+                if self.log.roles.unit and each.by_unit
             },
             diagnostics={
                 "effective_blocks": {
@@ -155,9 +191,18 @@ class RolloutEstimator:
             },
         )
 
-    def _play(self, policies: Policies) -> tuple[dict[str, Returns], dict[str, Total]]:
+    def _model_for(self, policies: Mapping[str, Policy]) -> Model:
+        """A policy that reads a moving state hands each effect on, so only the others gain from
+        `carry_over`."""
+        model, reads = self.model, set().union(*(policy.reads for policy in policies.values()))
+        if model.options.carry_over is None or reads & {state.name for state in model.schema.states}:
+            return model
+        span = model.span._replace(carry_over=model.options.carry_over)
+        return replace(model, span=span, step_weights=Paths.of(self.log, model.horizon, span).weights)
+
+    def _play(self, model: Model, policies: Policies) -> tuple[dict[str, Returns], dict[str, Total]]:
         """The rollouts of the sample, which tell how the fits disagree; and the totals over the whole log."""
-        sections, model = self.outcome.sections, self.model
+        sections = self.outcome.sections
         shared = model.returns(policies, sections.sample, rest=not sections.data.is_large)
         totals = {name: Total(model.step_weights, sections.data.unit_ids) for name in policies}
         parts = sections.map(partial(model.play_part, policies), "Rolling the policies forward")
@@ -173,13 +218,11 @@ class RolloutEstimator:
         return total.influence()
 
     def _notes(self) -> tuple[str, ...]:
-        history, drifting = (
-            self.model.schema.history,
-            ", ".join(repr(drift.name) for drift in self.model.exogenous),
-        )
+        history, chance = self.model.schema.history, max(each.chance for each in self.corrector.carry_over)
         notes = {
             f"The model remembers the last {history} steps.": history,
-            f"The actions leave no trace in {drifting}, so rollouts stay near the logged values.": drifting,
+            "Earlier actions matter in ways that the covariates do not show. The answer "
+            "is corrected for that.": chance > LIKELY,
         }
         return tuple(note for note, applies in notes.items() if applies)
 
@@ -191,8 +234,21 @@ class RolloutEstimator:
             return Verdict("diverged", f"{reason} Add covariates, or set `history`.")
         if self.model.horizon.average and self.model.span.settling > 2 * LONGEST_RUN_UP:
             return Verdict("weak", "A covariate moves so slowly that its long run may not have been reached.")
+        edges, horizon = self.model.innovations.edges, self.model.horizon
+        outlasts = (
+            horizon.average
+            or self.model.step_weights[edges[-1] :].sum() > 0.1 * self.model.step_weights.sum()
+        )
+        if (
+            outlasts
+            and self.model.options.carry_over is None
+            and max(each.slowest for each in self.corrector.carry_over) > 0.5
+        ):
+            return UNSETTLED
+        design = self.outcome.design
         if self.log.neighbours.kinds and self.replay.dynamics.hears_the_market(
-            self.outcome.sections.sample_dependence
+            self.model.innovations.own(design.features, design.actions),
+            self.outcome.sections.sample_dependence,
         ):
             return Verdict(
                 "weak", "Actions beyond a unit's neighbours matter too. Use a wider graph, or a group."

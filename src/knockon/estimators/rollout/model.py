@@ -15,8 +15,9 @@ from knockon.estimators.rollout.returns import Earned, Returns
 from knockon.inference.folds import FOLDS
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.sections import Section
-from knockon.nuisance.dynamics.exogenous import Exogenous
 from knockon.nuisance.dynamics.features import Schema, StepFeatures
+from knockon.nuisance.dynamics.innovations import Innovations
+from knockon.nuisance.dynamics.noise import Spread
 from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.nuisance.outcome import FITS, OutcomeModel
 from knockon.options import Options
@@ -47,8 +48,10 @@ class Model:
 
     schema: Schema
     regression: OutcomeModel
-    exogenous: tuple[Exogenous, ...]
     behaviour: Behaviour
+    spreads: Mapping[str, Spread]
+    innovations: Innovations
+    usual: np.ndarray
     horizon: Horizon
     span: Span
     step_weights: np.ndarray
@@ -57,12 +60,10 @@ class Model:
     def replay(self, section: Section) -> Replay:
         def make() -> Replay:
             layout = StepFeatures(section.log, self.schema)
-            return Replay(
-                Dynamics(layout, section.design, section.targets, self.regression, self.exogenous),
-                self.behaviour,
-            )
+            dynamics = Dynamics(layout, section.design, section.targets, self.regression)
+            return Replay(dynamics, self.behaviour, self.spreads, self.innovations, self.usual)
 
-        return section.once(self, make)
+        return section.once(self.innovations, make)
 
     def paths(self, section: Section) -> Paths:
         return replace(Paths.of(section.log, self.horizon, self.span), weights=self.step_weights)
@@ -90,8 +91,12 @@ class Model:
             own = {name: Returns(weight, paths.weights, present) for name in policies}
             for rollouts, seed in ((few, seeds[-1]), (others[(fold == fit) & rest], seeds[fit])):
                 some = paths.take(rollouts)
-                for step in replay.play(policies, some, fit, seed) if len(some) else ():
-                    own[step.policy].add(step, some, fit, shared=rollouts is few)
+                for step in (
+                    replay.play(policies, some, fit, seed, rollouts is few and not fit) if len(some) else ()
+                ):
+                    own[step.policy].add(
+                        step, some, fit, rollouts is few, replay.weight[step.stage.rows].sum()
+                    )
             return own
 
         for own in section.design.side_by_side(played, range(len(FITS)) if shared else np.unique(fold)):
@@ -117,20 +122,20 @@ class Model:
         mean = np.array([share @ outcome])
         tallies = section.tally(share * (outcome - mean)), section.tally(share)
         return Earned(
-            mean, weight.sum(keepdims=True), *tallies, UnitSums.of(section.part, share * outcome, share), 0.0
+            mean, weight.sum(keepdims=True), *tallies, UnitSums.of(section.part, share * outcome, share), {}
         )
 
     def backtest(self, section: Section) -> dict[str, float]:
-        """Forecasts of held-out blocks from their first states, and the logged actions and drifts."""
+        """Forecasts of held-out blocks from their first states and the logged actions."""
         log, steps = section.log, min(BACKTEST_STEPS, self.span.longest)
         paths = Paths.in_stretches(log, steps, run_up=0)
         fold = section.design.fold[np.searchsorted(log.frame, paths.frames[:, 0])]
         rows_each = len(log) / (log.frame[-1] + 1) * steps
         some = paths.take(np.flatnonzero(fold == fold[0])[: int(SHARED_ROWS / rows_each) + 1])
-        played = list(self.replay(section).play({"": None}, some, int(fold[0]), 0, residuals=False))
-        rows = np.concatenate([step.stage.rows for step in played])
-        forecast, observed = np.concatenate([step.outcome for step in played]), log.outcome[rows]
-        counted = np.concatenate([some.counts[step.stage.rollout, step.time] for step in played])
+        stages, forecasts = zip(*self.replay(section).forecast(some, int(fold[0])), strict=True)
+        rows = np.concatenate([stage.rows for stage in stages])
+        forecast, observed = np.concatenate(forecasts), log.outcome[rows]
+        counted = np.concatenate([some.counts[stage.rollout, time] for time, stage in enumerate(stages)])
         known = np.isfinite(observed) & log.scored[rows] & counted
         error = (forecast - observed)[known] if known.any() else np.zeros(1)
         return {

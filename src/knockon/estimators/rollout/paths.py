@@ -1,4 +1,4 @@
-"""Which logged frames each rollout passes through. They lend it their units, their clock and their luck."""
+"""Which logged frames each rollout passes through. They give it its units, its clock and its residuals."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -8,18 +8,19 @@ import numpy as np
 from knockon.data.horizon import Horizon
 from knockon.data.log import MANY_EPISODES, Log
 
-SHORTEST_STRETCH = 24
-LONGEST_RUN_UP = 600
+SHORTEST_RUN_UP, LONGEST_RUN_UP = 32, 600
 
 
 class Span(NamedTuple):
-    """What scripts need to know of the whole log."""
+    """What paths need to know of the whole log."""
 
     episodes: int
     longest: int
     ends: bool
     settling: float
     """The run-up that a long-run average needs."""
+    carry_over: int | None = None
+    """If no effect outlasts so many steps, a run-up of that length is enough, and a longer one adds noise."""
 
     @classmethod
     def of(cls, sample: Log, episodes: int, settling: float) -> Self:
@@ -31,7 +32,7 @@ class Paths:
     frames: np.ndarray
     """Rollouts × steps: the frames that lend their units and their clock. The first lends its states too."""
     noise: np.ndarray
-    """The frames that lend their surprises."""
+    """The frames that lend their residuals."""
     counts: np.ndarray
     """Whether each step's outcomes count."""
     weights: np.ndarray
@@ -40,13 +41,15 @@ class Paths:
     @classmethod
     def of(cls, log: Log, horizon: Horizon, span: Span) -> Self:
         """`log` may be a part of the one that `span` describes."""
+        if horizon.average and span.carry_over is not None:
+            return cls.in_stretches(log, min(1 + span.carry_over // 4, span.longest), span.carry_over)
         if horizon.average:
-            stretch = int(np.clip(span.episodes * span.longest / 10, SHORTEST_STRETCH, 200))
-            run_up = int(np.clip(span.settling, stretch, LONGEST_RUN_UP))
-            return cls.in_stretches(log, min(stretch, span.longest), run_up)
+            run_up = int(np.clip(span.settling, SHORTEST_RUN_UP, LONGEST_RUN_UP))
+            return cls.in_stretches(log, min(run_up, span.longest), run_up)
         episodes = _Episodes.of(log)
         lengths, weights = episodes.lengths, horizon.step_weights()[: span.longest if span.ends else None]
-        # A few long episodes are played from their starts many times, with the luck of different stretches.
+        # A few long episodes are played from their starts many times, with the residuals of different
+        # stretches.
         repeats = np.maximum(lengths // len(weights) * (span.episodes < MANY_EPISODES), 1)
         episode, offset = _stretches(repeats, len(weights))
         # A rollout that outlasts its episode goes on in a longer one, and one that outlasts all starts again.

@@ -1,21 +1,25 @@
-"""The log played again under other policies: the fitted dynamics, with the logged surprises added back.
+"""The log played again under other policies: the fitted dynamics, with the logged residuals added back.
 
-Reusing the surprises keeps every tie between units, columns and steps that the noise has, and pairs each
+Reusing the residuals keeps every tie between units, columns and steps that the noise has, and pairs each
 policy with what really happened. The logged actions give back the log itself.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from knockon.data.codes import runs
+from knockon.data.neighbours import Neighbours
 from knockon.data.rows import Rows
 from knockon.estimators.rollout.paths import Paths
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch, cut, split
+from knockon.nuisance.dynamics.innovations import Innovations
+from knockon.nuisance.dynamics.noise import Spread
 from knockon.nuisance.dynamics.states import Quantity
 from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.policies import Policy
@@ -44,66 +48,118 @@ class Step(NamedTuple):
     time: int
     stage: Stage
     lenders: np.ndarray
-    """The logged rows whose surprises were used."""
+    """The logged rows whose residuals were used."""
     features: np.ndarray
     actions: np.ndarray
     outcome: np.ndarray
-    sums: np.ndarray
-    """Of the regression's columns, for the check on support."""
+    gap: np.ndarray | float = 0.0
+    """Weighted sums, less the `lenders`' own, of the regression's columns the innovations and the states."""
+    unseen: str | None = None
+    response: np.ndarray | None = None
+    """Rollouts × (states, targets): the mean change in each, when one state is nudged."""
+
+
+class _Scene(NamedTuple):
+    """What all the policies meet at one step."""
+
+    fold: int
+    stage: Stage
+    batches: list[Batch]
+    links: Neighbours
+    lenders: np.ndarray
+    seed: tuple[int, int]
+
+
+class _Played(NamedTuple):
+    features: np.ndarray
+    actions: np.ndarray
     unseen: str | None
+    predicted: np.ndarray
+    sums: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
     dynamics: Dynamics
     behaviour: Behaviour
+    spreads: Mapping[str, Spread]
+    innovations: Innovations
+    usual: np.ndarray
+    """The mean of each of the regression's columns."""
 
     def play(
-        self,
-        policies: Mapping[str, Policy | None],
-        paths: Paths,
-        fold: int,
-        seed: int,
-        residuals: bool = True,
+        self, policies: Mapping[str, Policy | None], paths: Paths, fold: int, seed: int, nudge: bool = False
     ) -> Iterator[Step]:
         """Each step of each policy, under one fold's fit. None stands for the logging policy."""
-        dynamics, design = self.dynamics, self.dynamics.design
+        dynamics, design, log = self.dynamics, self.dynamics.design, self.dynamics.layout.log
         carried = dict.fromkeys(policies, self._as_logged(self.stage(paths.frames[:, 0])))
-        known = residuals and paths.as_logged(dynamics.layout.log)
-        log, before, batches = dynamics.layout.log, None, []
-        for index, (frames, noise) in enumerate(zip(paths.frames.T, paths.noise.T, strict=True)):
-            stage = self.stage(frames)
-            if before is None or design.neighbours.shared or not np.array_equal(stage.key, before.key):
-                batches, links = self.batches(stage), log.neighbours.side_by_side(stage.rows, stage.rollout)
-            before, logged = stage, (design.features[stage.rows], design.actions[stage.rows])
-            lenders = stage.rows if (noise == frames).all() else self._lenders(stage, self.stage(noise))
-            seen = dynamics.seen(lenders, residuals)
-            expected, logged_sums = dynamics.predict(fold, batches, *logged)
-            if lenders is not stage.rows:
+        known = paths.as_logged(log)
+        for index, scene in enumerate(self._scenes(paths, fold, seed)):
+            stage, lenders = scene.stage, scene.lenders
+            logged, seen = (
+                self._predict(scene, design.features[stage.rows], log.actions[stage.rows]),
+                dynamics.targets[lenders],
+            )
+            expected, usual = logged.predicted, logged.sums
+            if lenders is not stage.rows:  # borrowed from all over the log
                 expected = np.where((lenders == stage.rows)[:, None], expected, dynamics.expected[lenders])
-            step = np.full(len(stage.rows), index)
-            place = Rows({}, stage.rollout, log.unit[stage.rows], log.unit_ids, links, step)
+                usual = np.pad(self.usual, (0, len(usual) - len(self.usual))) * self.weight[stage.rows].sum()
             for name, policy in policies.items():
                 if policy is None and known:
                     outcome = np.where(np.isnan(seen[:, 0]), expected[:, 0], seen[:, 0])
-                    actions = dynamics.layout.log.actions[stage.rows]
-                    yield Step(name, index, stage, lenders, logged[0], actions, outcome, logged_sums, None)
+                    yield Step(name, index, stage, lenders, logged.features, logged.actions, outcome)
                     continue
-                rng = np.random.default_rng([seed, index])
                 now = self._arrive(carried[name], stage)
-                features = dynamics.layout.features(stage.rows, now.states, now.past)
-                actions, unseen = log.actions[stage.rows], None
-                if residuals:
-                    actions, unseen = self._act(policy, stage, place, lenders, now, features, rng)
-                encoded = dynamics.layout.log.space.encode(actions)
-                predicted, sums = dynamics.predict(fold, batches, features, encoded)
-                outcome = predicted[:, 0] + np.nan_to_num(seen[:, 0] - expected[:, 0])
-                remembered = dynamics.layout.record(features, outcome, encoded)[:, None]
-                past = np.concatenate([remembered, now.past], axis=1)[:, : now.past.shape[1]]
-                carried[name] = Carried(
-                    stage.key, self._move(now.states, predicted, seen, expected, rng), past
+                played = self._follow(policy, scene, now)
+                outcome = played.predicted[:, 0] + np.nan_to_num(seen[:, 0] - expected[:, 0])
+                rescaled = self._rescaled(scene, now, played, seen, expected)
+                carried[name] = self._move(scene, now, played, outcome, rescaled, expected)
+                response = self._response(policy, scene, now, played) if nudge and now.states else None
+                yield Step(
+                    name,
+                    index,
+                    stage,
+                    lenders,
+                    played.features,
+                    played.actions,
+                    outcome,
+                    np.append(played.sums - usual, self._moved(stage, now) * (lenders is stage.rows)),
+                    played.unseen,
+                    response,
                 )
-                yield Step(name, index, stage, lenders, features, actions, outcome, sums, unseen)
+
+    def forecast(self, paths: Paths, fold: int) -> Iterator[tuple[Stage, np.ndarray]]:
+        """Each step's outcomes, from the first states and the logged actions alone."""
+        layout, carried = self.dynamics.layout, self._as_logged(self.stage(paths.frames[:, 0]))
+        for scene in self._scenes(paths, fold, 0):
+            rows, now = scene.stage.rows, self._arrive(carried, scene.stage)
+            played = self._predict(
+                scene, layout.features(rows, now.states, now.past), layout.log.actions[rows]
+            )
+            carried = self._move(
+                scene, now, played, played.predicted[:, 0], played.predicted + np.nan, played.predicted
+            )
+            yield scene.stage, played.predicted[:, 0]
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """Of each row whose unit is ever scored."""
+        log = self.dynamics.layout.log
+        return log.weight * (np.bincount(log.unit, log.scored) > 0)[log.unit]
+
+    def _scenes(self, paths: Paths, fold: int, seed: int) -> Iterator[_Scene]:
+        log, before, batches = self.dynamics.layout.log, None, []
+        for index, (frames, noise) in enumerate(zip(paths.frames.T, paths.noise.T, strict=True)):
+            stage = self.stage(frames)
+            if (
+                before is None
+                or self.dynamics.design.neighbours.shared
+                or not np.array_equal(stage.key, before.key)
+            ):
+                batches, links = self.batches(stage), log.neighbours.side_by_side(stage.rows, stage.rollout)
+            before = stage
+            lenders = stage.rows if (noise == frames).all() else self._lenders(stage, self.stage(noise))
+            yield _Scene(fold, stage, batches, links, lenders, (seed, index))
 
     @cached_property
     def _frame_bounds(self) -> np.ndarray:
@@ -140,44 +196,98 @@ class Replay:
             states[state.name] = np.where(known, values, logged.states[state.name])
         return Carried(stage.key, states, np.where(stayed[:, None, None], carried.past[source], logged.past))
 
-    def _act(
-        self,
-        policy: Policy | None,
-        stage: Stage,
-        place: Rows,
-        lenders: np.ndarray,
-        now: Carried,
-        features: np.ndarray,
-        rng: np.random.Generator,
-    ) -> tuple[np.ndarray, str | None]:
-        """The logging policy's draws are luck too, so they come from the `lenders` rows."""
-        layout, log = self.dynamics.layout, self.dynamics.layout.log
-        usual = log.actions[lenders]
+    def _follow(self, policy: Policy | None, scene: _Scene, now: Carried) -> _Played:
+        """The logging policy's draws are noise too, so they come from the `lenders` rows."""
+        layout, log, rng = self.dynamics.layout, self.dynamics.layout.log, np.random.default_rng(scene.seed)
+        features, usual = layout.features(scene.stage.rows, now.states, now.past), log.actions[scene.lenders]
         if policy is None or policy.reads & set(log.roles.action):
-            usual = self.behaviour.follow(features, self.dynamics.design.features[lenders], usual, rng)
+            usual = self.behaviour.follow(features, self.dynamics.design.features[scene.lenders], usual, rng)
         if policy is None:
-            return usual, None
-        columns = {name: log.columns[name][stage.rows] for name in log.columns if name not in now.states}
+            return self._predict(scene, features, usual)
+        columns = {
+            name: log.columns[name][scene.stage.rows] for name in log.columns if name not in now.states
+        }
         columns |= {state.name: state.shown(now.states[state.name]) for state in layout.states}
         columns |= dict(zip(log.roles.action, log.space.decode(usual).reshape(len(usual), -1).T, strict=True))
-        decision = policy.decide(replace(place, columns=columns))
-        return decision.draw(rng), decision.unseen
+        rows, rollout, _ = scene.stage
+        step = np.full(len(rows), scene.seed[1])
+        decision = policy.decide(Rows(columns, rollout, log.unit[rows], log.unit_ids, scene.links, step))
+        return self._predict(scene, features, decision.draw(rng))._replace(unseen=decision.unseen)
+
+    def _predict(self, scene: _Scene, features: np.ndarray, actions: np.ndarray) -> _Played:
+        encoded, weight = self.dynamics.layout.log.space.encode(actions), self.weight[scene.stage.rows]
+        predicted, sums = self.dynamics.predict(scene.fold, scene.batches, features, encoded, weight)
+        innovations = weight @ self.innovations.of(features, encoded, scene.links)
+        return _Played(features, actions, None, predicted, np.append(sums, innovations))
+
+    def _moved(self, stage: Stage, now: Carried) -> np.ndarray:
+        log, weight = self.dynamics.layout.log, self.weight[stage.rows]
+        changes = (
+            each.marks(now.states[each.name]) - each.marks(log.columns[each.name][stage.rows])
+            for each in self.dynamics.layout.states
+        )
+        return np.concatenate([np.zeros(0), *(weight @ np.nan_to_num(each) for each in changes)])
+
+    def _rescaled(
+        self, scene: _Scene, now: Carried, played: _Played, seen: np.ndarray, expected: np.ndarray
+    ) -> np.ndarray:
+        """The `seen` targets, with each number's residual at the size that it has where the policy goes."""
+        layout, log, seen = self.dynamics.layout, self.dynamics.layout.log, seen.copy()
+        rng = np.random.default_rng([*scene.seed, 3])
+        actions, logged = log.space.encode(played.actions), self.dynamics.design.actions[scene.lenders]
+        for state, at in layout.outputs:
+            if spread := self.spreads.get(state.name):
+                here = spread(now.states[state.name] + played.predicted[:, at.start], actions)
+                there = spread(log.columns[state.name][scene.lenders] + expected[:, at.start], logged)
+                residual = (seen - expected)[:, at.start]
+                seen[:, at.start] += spread.carried(residual, there, here, rng) - residual
+        return seen
 
     def _move(
         self,
-        now: dict[str, np.ndarray],
-        predicted: np.ndarray,
+        scene: _Scene,
+        now: Carried,
+        played: _Played,
+        outcome: np.ndarray,
         seen: np.ndarray,
         expected: np.ndarray,
-        rng: np.random.Generator,
-    ) -> dict[str, np.ndarray]:
-        states, first = {}, 1
-        for state in self.dynamics.layout.states:
-            part = slice(first, first := first + state.width)
-            states[state.name] = state.follow(
-                now[state.name], predicted[:, part], seen[:, part], expected[:, part], rng
+    ) -> Carried:
+        layout, rng = self.dynamics.layout, np.random.default_rng([*scene.seed, 1])
+        states = {
+            state.name: state.follow(
+                now.states[state.name], played.predicted[:, at], seen[:, at], expected[:, at], rng
             )
-        return states
+            for state, at in layout.outputs
+        }
+        remembered = layout.record(played.features, outcome, layout.log.space.encode(played.actions))[:, None]
+        return Carried(
+            now.key, states, np.concatenate([remembered, now.past], axis=1)[:, : now.past.shape[1]]
+        )
+
+    def _response(self, policy: Policy | None, scene: _Scene, now: Carried, played: _Played) -> np.ndarray:
+        """A whole frame is nudged at once, so that the response includes what passes between neighbours."""
+        states, rollout, rng = (
+            self.dynamics.layout.states,
+            scene.stage.rollout,
+            np.random.default_rng([*scene.seed, 2]),
+        )
+        turn = (rollout + scene.seed[1]) % len(states)
+        moved = {
+            state.name: np.where(
+                turn == at,
+                state.nudged(now.states[state.name], self.spreads.get(state.name), rng),
+                now.states[state.name],
+            )
+            for at, state in enumerate(states)
+        }
+        nudged = self._follow(policy, scene, now._replace(states=moved))
+        changes = [state.marks(moved[state.name]) - state.marks(now.states[state.name]) for state in states]
+        changes, weight = (
+            np.nan_to_num(np.hstack([*changes, nudged.predicted - played.predicted])),
+            self.weight[scene.stage.rows],
+        )
+        by_rollout = sparse.csr_array((weight, (rollout, np.arange(len(rollout)))))
+        return by_rollout @ changes / np.maximum(np.bincount(rollout, weight), 1e-300)[:, None]
 
 
 def _matched(known: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

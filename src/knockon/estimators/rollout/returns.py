@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from knockon.nuisance.design.sections import Section
 from knockon.nuisance.outcome import FITS
 
 KEPT_ROWS = 20_000
-TAIL = 0.03
 
 
 @dataclass(eq=False)
@@ -29,7 +28,11 @@ class Returns:
     """For each logged row: its share of the value, and the weight of that share."""
     steps: np.ndarray = field(init=False)
     """For each step: the mean outcome, over all rollouts and then over the shared ones under each fit."""
-    sums: np.ndarray | float = 0.0
+    gaps: dict[int, Any] = field(default_factory=dict)
+    """For each step: the sum of its `gap`s over all rollouts, and last their weight."""
+    shared_gaps: dict[int, Any] = field(default_factory=dict)
+    """The same for the shared rollouts, under the first fit."""
+    responses: list[np.ndarray] = field(default_factory=list)
     visited: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     """Features and actions: a sample of what the policy met and did."""
     unseen: str | None = None
@@ -38,20 +41,28 @@ class Returns:
         self.rows = np.zeros((2, len(self.weight)))
         self.steps = np.zeros((1 + len(FITS), len(self.step_weights)))
 
-    def add(self, step: Step, paths: Paths, fit: int, shared: bool) -> None:
-        """`shared` rollouts are played under every fit, and the rest under one."""
+    def add(self, step: Step, paths: Paths, fit: int, shared: bool, total: float) -> None:
+        """`shared` rollouts are played under every fit, and the rest under one.
+
+        `total` is the weight in the step's `gap`.
+        """
         rows, counts_for = step.stage.rows, self.step_weights[step.time]
         weight = self.weight[rows] * paths.counts[step.stage.rollout, step.time]
         self.unseen = self.unseen or step.unseen
         if shared and weight.any():
             self.steps[1 + fit, step.time] = np.average(step.outcome, weights=weight)
+        if fit < FOLDS and np.ndim(step.gap):
+            gap = {step.time: np.append(step.gap, total)}
+            self.gaps = added(self.gaps, {step.time: gap[step.time] / (FOLDS if shared else 1)})
+            self.shared_gaps |= gap if shared and fit == 0 else {}
+        if step.response is not None:
+            self.responses.append(step.response)
         if fit >= FOLDS or not weight.any():
             return
         share = weight / self.present[step.time] / (FOLDS if shared else 1)
         np.add.at(self.rows[0], step.lenders, counts_for * share * step.outcome)
         np.add.at(self.rows[1], step.lenders, counts_for * share)
         self.steps[0, step.time] += share @ step.outcome
-        self.sums = self.sums + counts_for * share.sum() * step.sums / len(rows)
         if shared and fit == 0:
             kept = KEPT_ROWS * counts_for / self.step_weights.sum() + 1
             every = slice(None, None, int(len(rows) / kept) + 1)
@@ -61,25 +72,22 @@ class Returns:
         """Adds other rollouts of the same policy."""
         self.rows += other.rows
         self.steps += other.steps
-        self.sums, self.unseen = self.sums + other.sums, self.unseen or other.unseen
+        self.gaps, self.shared_gaps = added(self.gaps, other.gaps), self.shared_gaps | other.shared_gaps
+        self.unseen = self.unseen or other.unseen
         self.visited += other.visited
+        self.responses += other.responses
 
-    def strayed(self, logged: np.ndarray) -> float:
-        """The largest share of the visits that any feature spends outside the bulk of its `logged` values."""
-        visited = np.concatenate([features for features, _ in self.visited])
-        low, high = np.quantile(logged[:: len(logged) // KEPT_ROWS + 1], [TAIL, 1 - TAIL], axis=0)
-        return float(((visited < low) | (visited > high)).mean(axis=0).max(initial=0))
-
-    def errors_of_fit(self, logged: np.ndarray) -> dict[Source, np.ndarray]:
-        """Those of training and of the data, from the shared rollouts. `logged` are the log's features."""
+    def errors_of_fit(self, linear: np.ndarray) -> dict[Source, np.ndarray]:
+        """How the fits disagree on the shared rollouts, beyond the `linear` part that the influence function
+        has."""
         by_fit = self.steps[1:] @ self.step_weights
         refits = np.array([by_fit[0], *by_fit[FOLDS:]])
         # Networks share their errors in part, so five are counted as two.
         training = by_fit[:FOLDS] - refits
         doubt = (training - training.mean()) / np.sqrt(2 * (FOLDS - 1))
-        # Out in the tails all fits extrapolate alike, so their disagreement understates their error.
-        widening = 1 + 2 * max(self.strayed(logged) - 2 * TAIL, 0)
-        return dict([(Source("training"), doubt * widening), jackknife("fit", refits * widening)])
+        return dict(
+            [(Source("training"), doubt), jackknife("fit", refits - linear[[0, *range(FOLDS, len(FITS))]])]
+        )
 
     def earned(self, section: Section, step: np.ndarray) -> "Earned":
         """`step` groups the logged rows with the same expected outcome."""
@@ -87,7 +95,13 @@ class Returns:
         usual = np.bincount(step, earned) / np.maximum(np.bincount(step, share), 1e-300)
         by_unit = UnitSums.of(section.part, total * earned, share)
         tallies = section.tally(earned - share * usual[step]), section.tally(share / (share.sum() or 1))
-        return Earned(self.steps[0], self.present, *tallies, by_unit, self.sums / total, self.unseen)
+        return Earned(self.steps[0], self.present, *tallies, by_unit, self.gaps, self.unseen)
+
+
+def added(gaps: dict[int, Any], others: dict[int, Any]) -> dict[int, Any]:
+    """Into the first, which is returned."""
+    gaps |= {time: gaps.get(time, 0) + each for time, each in others.items()}
+    return gaps
 
 
 class Earned(NamedTuple):
@@ -99,8 +113,7 @@ class Earned(NamedTuple):
     influence: np.ndarray
     share: np.ndarray
     by_unit: UnitSums
-    columns: np.ndarray | float
-    """The mean of the regression's columns."""
+    gaps: dict[int, Any]
     unseen: str | None = None
 
 
@@ -109,13 +122,15 @@ class Total:
 
     def __init__(self, step_weights: np.ndarray, unit_ids: np.ndarray) -> None:
         self.by_unit, self.unseen = UnitMeans(unit_ids), ""
+        self.gaps: dict[int, Any] = {}
         self._step_weights = step_weights
         self._parts: list[Earned] = []
 
     def add(self, earned: Earned) -> None:
         self.by_unit.add(earned.by_unit, earned.present.sum())
         self.unseen = self.unseen or earned.unseen or ""
-        self._parts.append(earned._replace(by_unit=None))  # type: ignore[arg-type]
+        self.gaps = added(self.gaps, earned.gaps)
+        self._parts.append(earned._replace(by_unit=None, gaps={}))  # type: ignore[arg-type]
 
     @cached_property
     def _shares(self) -> np.ndarray:
@@ -130,12 +145,6 @@ class Total:
     @cached_property
     def steps(self) -> np.ndarray:
         return (self._shares * [part.steps for part in self._parts]).sum(axis=0)
-
-    @property
-    def columns(self) -> np.ndarray:
-        return np.asarray(
-            sum(size * part.columns for size, part in zip(self._sizes, self._parts, strict=True))
-        )
 
     def influence(self) -> Influence:
         """A row's influence is that within its section, plus its share of how that section differs."""

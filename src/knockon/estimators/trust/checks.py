@@ -10,6 +10,7 @@ from knockon.data.dataset import Dataset
 from knockon.data.log import Log
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.rollout.estimator import RolloutEstimator
+from knockon.estimators.trust.declared import later_effects, moved_covariates
 from knockon.estimators.trust.probes import Probes
 from knockon.inference.dependence import FEWEST_BLOCKS, Dependence
 from knockon.inference.tests import Evidence
@@ -48,6 +49,18 @@ QUESTIONS = {
         "A unit's next action does not predict its present outcome, which is as it should be.",
     ),
 }
+DECLARED = {
+    "carry_over": Wording(
+        "Does an effect outlast the declared carry-over?",
+        "Older actions still move the outcome. Raise `carry_over`, or leave it out.",
+        "A slow, small effect can still go unseen.",
+    ),
+    "exogenous": Wording(
+        "Do actions move a covariate that was declared exogenous?",
+        "Earlier actions predict one of them. Take it out of `exogenous`.",
+        "A small effect can still go unseen.",
+    ),
+}
 
 
 def run_checks(
@@ -66,6 +79,14 @@ def run_checks(
     probes = Probes(log, dependence, fit, tested, fit.sections.data.assignment.launch)
     tests = {name: _run(name, probes, options) for name in QUESTIONS}
     if isinstance(estimator, RolloutEstimator):
+        if options.carry_over is not None:
+            tests["carry_over"] = _judged(
+                DECLARED["carry_over"], later_effects(estimator, probes, options.carry_over), options
+            )
+        if names := data.roles.covariates_named(options.exogenous, "exogenous"):
+            tests["exogenous"] = _judged(
+                DECLARED["exogenous"], moved_covariates(estimator, probes, names), options
+            )
         scored = replace(
             section,
             design=replace(section.design, weight=section.design.weight * log.scored),
@@ -94,6 +115,10 @@ def _run(name: str, probes: Probes, options: Options) -> Test:
     evidence: Evidence | None = (
         probes.next_ring(options.rng("ring")) if name == "next_ring" else getattr(probes, name)()
     )
+    return _judged(question, evidence, options)
+
+
+def _judged(question: Wording, evidence: Evidence | None, options: Options) -> Test:
     if evidence is None:
         return Test(
             question.text,

@@ -39,7 +39,7 @@ class Probes:
         extra = [near_a, a[:, :1] * near_a, self._heard(x), self._heard(a[:, :1] * x)]
         alone = replace(design, neighbours=Neighbours.none(len(self.log)))
         size = np.log1p(self.log.neighbours.degree)  # having many neighbours is a trait, and no spillover
-        return self._test(self._mean_field(alone), np.hstack(extra), controls=size)
+        return self.test(self._mean_field(alone), np.hstack(extra), controls=size)
 
     def beyond_mean(self) -> Evidence | None:
         """How neighbours' inputs vary together, against a model of their means and their number."""
@@ -47,7 +47,7 @@ class Probes:
         pairs = [(a[:, :1], x), (x, x), *([] if self.log.space.discrete else [(a, a)])]
         mean = self.log.neighbours.mean
         extra = [(mean(u * v) - mean(u) * mean(v)).reshape(len(x), -1) for u, v in pairs]
-        return self._test(self._near_means, np.hstack(extra))
+        return self.test(self._near_means, np.hstack(extra))
 
     def next_ring(self, rng: np.random.Generator) -> Evidence | None:
         """The actions of units one hop further than the model looks.
@@ -61,7 +61,7 @@ class Probes:
         extra, controls = np.full(a.shape, np.nan), np.zeros((len(x), x.shape[1] + 1))
         extra[rows] = ring @ a / np.maximum(count, 1)
         controls[rows] = np.hstack([ring @ x / np.maximum(count, 1), np.log1p(count)])
-        return self._test(self._near_means if blind else self._fitted, extra, controls)
+        return self.test(self._near_means if blind else self._fitted, extra, controls)
 
     def placebo(self) -> Evidence | None:
         """The unit's next action, which cannot have caused this outcome, given what was known by then."""
@@ -74,7 +74,7 @@ class Probes:
         further = self.fit.design.features.shape[1] - log.features.shape[1]
         known = np.pad(log.features, ((0, 0), (0, further)))
         controls = np.hstack([basis.covariates(known), self._heard(log.features)])[later]
-        return replace(self, targets=self.targets[:, :1])._test(self._fitted, extra, controls)
+        return replace(self, targets=self.targets[:, :1]).test(self._fitted, extra, controls)
 
     @cached_property
     def _inputs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +110,7 @@ class Probes:
             shown = design.features[batch.nodes], design.actions[batch.nodes]
             yield batch.rows, self.fit.regression.columns(fold, batch, *shown)
 
-    def _test(self, null: Null, extra: np.ndarray, controls: np.ndarray | None = None) -> Evidence | None:
+    def test(self, null: Null, extra: np.ndarray, controls: np.ndarray | None = None) -> Evidence | None:
         """Rows with a gap in `extra` are left out."""
         both = np.hstack([self.targets, extra])
         kept = np.isfinite(both).all(axis=1) & (self.fit.design.weight > 0)

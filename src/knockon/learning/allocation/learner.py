@@ -103,6 +103,8 @@ def _over_time(judge: Judge, menu: Menu, kind: str) -> Answers:
     """Under `auto`, the model's rollouts choose between the best list and the reactive rule."""
     log, rng = judge.split.whole, judge.options.rng("distil")
     study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options)
+    if judge.options.history is None and (lags := study.lingers_for):  # the search sees no correction
+        study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options, lags)
     replay, fit, paths = study.replay, study.outcome, study.model.paths(study.outcome.sections.sample)
     log, order = study.log if fit.sections.data.is_large else log, rng.permutation(len(paths))
     rehearsal = Rehearsal(log, judge.view, menu, judge.horizon, Riesz(fit), replay, paths, order)

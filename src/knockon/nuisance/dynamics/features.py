@@ -54,11 +54,19 @@ class StepFeatures:
         return [state.covering(self.log.columns[state.name]) for state in self.schema.states]
 
     @cached_property
+    def outputs(self) -> list[tuple[State, slice]]:
+        """Each state, with its place among the targets."""
+        stops = 1 + np.cumsum([state.width for state in self.states], dtype=int)
+        return [
+            (state, slice(stop - state.width, stop)) for state, stop in zip(self.states, stops, strict=True)
+        ]
+
+    @cached_property
     def present(self) -> np.ndarray:
         log, times = self.log, []
         if self.schema.clock:
             angle = 2 * np.pi * (np.zeros(len(log)) if log.clock is None else log.clock)
-            times += [np.sin(angle), np.cos(angle)]
+            times += [wave(peaks * angle) for peaks in (1, 2) for wave in (np.sin, np.cos)]
         if scale := self.schema.step_scale:
             times += [(log.step - scale[0]) / scale[1], log.step == 0]
         return np.hstack([log.features, *(time[:, None] for time in times)], dtype=np.float32)

@@ -1,0 +1,160 @@
+"""Local projections: residuals regressed on windows of earlier actions, a unit's own and its neighbours'.
+
+With z the action less its chance, a residual's mean under a policy is Σₖ δₖ·E[z at lag k] (Jordà 2005;
+Farias, Li, Peng and Zheng 2022). That needs no Markov state, so it checks a model that assumes one.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+from knockon.inference.reach import Reach, average_over_reach
+
+LONGEST = 1024
+GROUPS = 48
+WIDEST = 4
+"""The most columns of the encoded action that are followed."""
+
+
+def window_edges(first: int, last: int) -> np.ndarray:
+    """Windows that double in length, and hold the lags from `first` to `last`."""
+    last = min(last, LONGEST)
+    edges = first - 1 + 2 ** np.arange(12)
+    return np.append(edges[edges <= last], last + 1) if first <= last else np.array([first])
+
+
+def window_means(values: np.ndarray, order: np.ndarray, age: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Rows × (columns × windows). `order` lists each series' rows in turn, and `age` counts each one's
+    earlier rows.
+
+    What came before a series began counts as 0.
+    """
+    sums = np.vstack([0 * values[:1], values[order].cumsum(axis=0, dtype=np.float64)])
+    means = np.empty((len(values), values.shape[1], len(edges) - 1), np.float32)
+    for window, (near, far) in enumerate(pairwise(edges)):
+        first, last = (np.arange(len(order)) - np.minimum(lag - 1, age[order]) for lag in (far, near))
+        means[order, :, window] = (sums[last] - sums[first]) / (far - near)
+    return means.reshape(len(values), -1)
+
+
+def memories(
+    residuals: np.ndarray, weight: np.ndarray, order: np.ndarray, age: np.ndarray, edges: np.ndarray
+) -> list[np.ndarray]:
+    """`Sums.memory`, for each column."""
+    present, found = window_means((weight > 0)[:, None] * 1.0, order, age, edges), []
+    for residual in (residuals - np.average(residuals, axis=0, weights=weight + 1e-300)).T * (weight > 0):
+        past = window_means(residual[:, None], order, age, edges)
+        found.append(np.array([(weight * residual) @ past, (weight * residual**2) @ present]))
+    return found
+
+
+class Sums(NamedTuple):
+    """For each group of blocks, over the rows of one regression: some controls, the windows and the
+    residual."""
+
+    grams: np.ndarray
+    rows: int
+    memory: Any = 0.0
+    """For each window: the residual times its own mean there, and the same for a residual that never
+    changed."""
+
+    @classmethod
+    def of(
+        cls, columns: np.ndarray, residuals: np.ndarray, weight: np.ndarray, block: np.ndarray
+    ) -> list[Self]:
+        """One for each column of the `residuals`."""
+        both, group, width = np.hstack([columns, residuals]), block % GROUPS, columns.shape[1]
+        grams = np.array(
+            [(both[at].T * weight[at]) @ both[at] for at in (group == each for each in range(GROUPS))]
+        )
+        kept = (np.r_[:width, target] for target in range(width, both.shape[1]))
+        return [cls(grams[:, at[:, None], at], int(np.count_nonzero(weight))) for at in kept]
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(
+            self.grams + np.roll(other.grams, self.rows, axis=0),
+            self.rows + other.rows,
+            self.memory + other.memory,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CarryOver:
+    whitening: np.ndarray
+    """From the columns to the windows, made orthonormal and orthogonal to the controls."""
+    slopes: np.ndarray
+    reaches: list[Reach]
+    """For each column of the action: a unit's own, then its neighbours'."""
+
+    @classmethod
+    def fit(cls, sums: Sums, edges: np.ndarray, families: int) -> Self:
+        """The first control is the constant."""
+        grams, count = sums.grams[sums.grams[:, 0, 0] > 0], len(edges) - 1
+        gram, controls = grams.sum(axis=0), grams.shape[1] - 1 - families * count
+        # A thousandth of a row's worth keeps apart windows that the design made equal.
+        factor = linalg.cholesky(gram[:-1, :-1] + np.diag(1e-3 + 1e-6 * np.diag(gram)[:-1]), lower=True)
+        inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+        fitted = inverse @ gram[:-1, -1]
+        left = np.append(-fitted @ inverse, 1)
+        whitening, slopes = inverse[controls:], fitted[controls:]
+        # The larger of the plain variance, and the clustered one with the spread of Student's t.
+        plain = left @ gram @ left / max(sums.rows - len(fitted), 1)
+        by_group = (grams @ left)[:, :-1] @ whitening.T
+        lasting = np.maximum((by_group[1:] * by_group[:-1]).sum(axis=0), 0)  # Newey and West's, at one lag
+        clustered = ((by_group**2).sum(axis=0) + lasting) * len(grams) / max(len(grams) - 3, 1)
+        variance = np.maximum(clustered, max(plain, 1e-12 * gram[-1, -1], 1e-30))
+        noise = (
+            by_group.T @ by_group * len(grams) / (len(grams) + 2 * count)
+        )  # few groups show few correlations
+        np.fill_diagonal(noise, variance)
+        parts = [slice(first, first + count) for first in range(0, len(slopes), count or 1)]
+        own, hidden = factor[controls:, controls:], _hidden(sums.memory + np.zeros((2, count)))
+        return cls(
+            whitening,
+            slopes,
+            [average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden) for at in parts],
+        )
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The residual's posterior mean, as a function of the columns."""
+        return self._joined("shrinkage") @ self.slopes @ self.whitening
+
+    @property
+    def chance(self) -> float:
+        """That earlier actions matter."""
+        return max((float(reach.chances.sum()) for reach in self.reaches), default=0.0)
+
+    @property
+    def hidden(self) -> float:
+        """The share of the residual that a hidden state makes."""
+        return max((reach.hidden for reach in self.reaches), default=0.0)
+
+    @property
+    def slowest(self) -> float:
+        """The chance that they matter as far back as the log can show."""
+        return max((float(reach.chances[-1]) for reach in self.reaches), default=0.0)
+
+    def weights(self, gap: np.ndarray) -> np.ndarray:
+        """Slopes on the columns, of the weights whose sum with the residuals is `coefficients`·`gap`."""
+        return self.whitening @ gap @ self._joined("shrinkage") @ self.whitening
+
+    def doubt(self, gap: np.ndarray) -> np.ndarray:
+        return self.whitening @ gap @ self._joined("doubt")
+
+    def _joined(self, name: str) -> np.ndarray:
+        return linalg.block_diag(np.zeros((0, 0)), *(getattr(reach, name) for reach in self.reaches))
+
+
+def _hidden(memory: np.ndarray) -> np.ndarray:
+    """How far the autocorrelation falls on the way to each window.
+
+    What never fades is a trait, and no state.
+    """
+    if not memory.size:
+        return np.zeros(0)
+    correlation = np.minimum.accumulate(np.clip(memory[0] / (memory[1] + 1e-300), 0, 0.99))
+    return -np.diff(correlation, prepend=correlation[0]) / (1 - correlation[-1])

@@ -1,0 +1,78 @@
+"""The part of each action that the state does not predict, and its windows in the past."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from knockon.data.history import HISTORIES, predecessors, series
+from knockon.data.log import Log
+from knockon.data.neighbours import Neighbours
+from knockon.nuisance.behaviour.linear import Behaviour
+from knockon.nuisance.carry_over import WIDEST, Sums, memories, window_edges, window_means
+from knockon.nuisance.design.arrays import Design
+from knockon.nuisance.design.sections import Section
+
+WINDOWS = 10
+"""The log must hold so many independent windows of the longest lag."""
+
+
+@dataclass(frozen=True, eq=False)
+class Innovations:
+    behaviour: Behaviour | None
+    """None where the chance is taken to be the same for all."""
+    mean: np.ndarray
+    kinds: int
+    edges: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, log: Log, design: Design, behaviour: Behaviour, first: int, last: int | None, frames: int
+    ) -> Self:
+        """For the lags from `first` to `last`, as far as a log with so many `frames` can show them.
+
+        In a switchback the state gives away the action, which was drawn before it. So it predicts nothing.
+        """
+        reacts = behaviour.slopes[1:].any() and not actions_persist(log)
+        actions, rows = design.actions[:, 0], np.bincount(log.frame)
+        apart = actions.var() / max((np.bincount(log.frame, actions) / rows).var(), 1e-12)
+        ages = series(predecessors(log), log.unit)[1]
+        longest = int(min(ages.max(), max(frames / 4, HISTORIES[-1]), frames * max(apart, 1) / WINDOWS))
+        edges = window_edges(first, longest if last is None else min(last, longest))
+        return cls(behaviour if reacts else None, design.actions.mean(axis=0), design.neighbours.kinds, edges)
+
+    @property
+    def families(self) -> int:
+        return min(len(self.mean), WIDEST) * (1 + self.kinds)
+
+    def own(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return (actions - (self.behaviour.expected(features) if self.behaviour else self.mean))[:, :WIDEST]
+
+    def of(self, features: np.ndarray, actions: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+        """Rows × families: a unit's own, and then its neighbours' mean."""
+        own = self.own(features, actions)
+        return np.hstack([own, neighbours.mean(own).reshape(len(own), -1)]) if self.kinds else own
+
+    def sums(
+        self, section: Section, columns: np.ndarray, residuals: np.ndarray, weight: np.ndarray
+    ) -> list[Sums]:
+        """For the local projection of each residual. The `columns` end with the windows."""
+        remembered = memories(
+            residuals, weight, *series(predecessors(section.log), section.log.unit), self.edges
+        )
+        return [
+            each._replace(memory=memory)
+            for each, memory in zip(
+                Sums.of(columns, residuals, weight, section.block), remembered, strict=True
+            )
+        ]
+
+    def windows(self, log: Log, design: Design) -> np.ndarray:
+        values = self.of(design.features, design.actions, design.neighbours)
+        return window_means(values, *series(predecessors(log), log.unit), self.edges)
+
+
+def actions_persist(log: Log) -> bool:
+    """Whether a unit's action mostly stays as it was, as in a switchback test."""
+    actions, rows = log.space.encode(log.actions), np.flatnonzero(log.successor >= 0)
+    return bool(np.mean((actions[log.successor[rows]] - actions[rows]) ** 2) < actions.var(axis=0).mean())
