@@ -30,7 +30,7 @@ def travelling(days=40, steps=6):
     for _ in range(steps):
         a = 1 * (rng.random(stock.shape) < 1 / (1 + np.exp(0.3 * (stock - 1))))
         rows.append({"stock": stock, "a": a, "y": stock - 0.5 * a + rng.normal(0, 0.2, a.shape)})
-        stock = 0.4 * stock + 0.4 * around(stock) + a + rng.normal(0, 0.4, a.shape)
+        stock = 0.4 * stock + 0.4 * around(stock) + a + rng.normal(0, 0.1, a.shape)
     return as_table(rows)
 
 
