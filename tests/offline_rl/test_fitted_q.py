@@ -242,7 +242,7 @@ def delayed(lag):
 
 
 def test_a_hidden_state_brings_in_history():
-    result = estimate(delayed(1), "1")
+    result = estimate(delayed(1), "1", method="dr")
     assert result["p"].value == pytest.approx(9, abs=0.4)
     assert result["p"].status == "ok"
     assert any("p's fit remembers 3 steps" in note for note in result.notes)

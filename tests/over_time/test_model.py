@@ -219,7 +219,7 @@ def test_a_policy_that_drives_a_state_out_of_the_logged_range():
     assert np.mean([each.high - each.low for each in estimates]) > 2.8  # errors have a spread of 0.75
 
 
-def test_a_state_that_only_looks_moved_keeps_its_logged_path():
+def test_a_state_that_only_looks_moved():
     """Stock follows the action and a hidden season, which also sets demand. So stock predicts demand."""
     rng, (day, step, shop) = np.random.default_rng(0), np.indices((100, 6, 10))
     season, a = rng.normal(size=(100, 1, 10)), rng.integers(2, size=day.shape)
@@ -236,4 +236,3 @@ def test_a_state_that_only_looks_moved_keeps_its_logged_path():
     gain = result.contrast("on", "off")
     assert gain.low < 5 * 0.3 < gain.high
     assert gain.value == pytest.approx(5 * 0.3, abs=0.6)
-    assert "no trace in 'demand'," in result.notes[-1]

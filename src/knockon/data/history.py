@@ -62,3 +62,9 @@ def with_history(log: Log, steps: int, outcome_scale: tuple[float, float]) -> Lo
     columns = {f"\0past {index}": values for index, values in enumerate(lags.T)}  # no header holds a NUL
     encoder = Encoder({**log.encoder.parts, **dict.fromkeys(columns, Scaled(0.0, 1.0, False))})
     return replace(log, columns={**log.columns, **columns}, encoder=encoder)
+
+
+def actions_persist(log: Log) -> bool:
+    """Whether a unit's action mostly stays as it was, as in a switchback test."""
+    actions, rows = log.space.encode(log.actions), np.flatnonzero(log.successor >= 0)
+    return bool(np.mean((actions[log.successor[rows]] - actions[rows]) ** 2) < actions.var(axis=0).mean())

@@ -6,7 +6,7 @@
 | One-shot, or a horizon of one step | One-shot |
 | A graph, a lone trajectory, or a declared washout, carry-over or exogenous state, with episodes that all end
 together or never | Rollouts |
-| Any other with such episodes | Fitted Q, or rollouts if it finds hidden carry-over |
+| Any other with such episodes | Rollouts for an experiment, or if fitted Q misses the past; else fitted Q |
 | Any other | Fitted Q |
 
 Spillovers travel a hop a step, which a local Q misses; and a lone trajectory may hide carry-over.
@@ -58,12 +58,17 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
 
 
 class UnlessHidden:
-    """Fitted Q or, where its residuals show carry-over, rollouts, which are corrected for that."""
+    """Fitted Q, which takes the state to be Markov; or rollouts, where the log can check that or speaks
+    against it."""
 
     @staticmethod
     def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
         fitted = FittedQEstimator.fit(data, horizon, options)
-        return RolloutEstimator.fit(data, horizon, options) if fitted.carry_over > 0.5 else fitted
+        return (
+            RolloutEstimator.fit(data, horizon, options)
+            if options.history is None and (fitted.is_experiment or fitted.misses_the_past)
+            else fitted
+        )
 
 
 class Anchoring(NamedTuple):

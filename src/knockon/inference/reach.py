@@ -1,6 +1,6 @@
 """How far back actions still matter: Bayesian model averaging over the reach of a distributed lag.
 
-The effects θ of windows of earlier actions, which double in length, have the prior N(0, K). There is a K for
+The effects θ of windows of earlier actions, which grow in length, have the prior N(0, K). There is a K for
 each time scale, shape and size of response, and one of 0. The estimate is the posterior mean, and what that
 shrinks away is kept as doubt (Hoeting, Madigan, Raftery and Volinsky 1999).
 """
@@ -12,7 +12,7 @@ from scipy import special
 
 SIZES = 1.5 * 2.0 ** np.arange(7)
 """Of a response, in standard errors."""
-HIDDEN_SIZE = 3.0
+HIDDEN_SIZE = 6.0
 """Of the response of a hidden state that makes half of the residual."""
 NONE = 0.5
 """The prior chance of no carry-over. The rest goes to the m-th time scale in proportion to 1/m²."""

@@ -20,9 +20,9 @@ WIDEST = 4
 
 
 def window_edges(first: int, last: int) -> np.ndarray:
-    """Windows that double in length, and hold the lags from `first` to `last`."""
+    """Two windows for each doubling of the lag. They hold the lags from `first` to `last`."""
     last = min(last, LONGEST)
-    edges = first - 1 + 2 ** np.arange(12)
+    edges = first - 1 + np.unique(np.round(2 ** (np.arange(22) / 2)).astype(int))
     return np.append(edges[edges <= last], last + 1) if first <= last else np.array([first])
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from knockon.data.assignment.calendar import in_order_of_time
 from knockon.data.codes import combine
 from knockon.data.history import series
-from knockon.nuisance.carry_over import CarryOver, Sums, window_edges, window_means
+from knockon.nuisance.carry_over import CarryOver, Sums, window_means
 from knockon.nuisance.design.sections import Section
 
-EDGES = window_edges(1, 7)
+EDGES = np.array([1, 2, 4, 8])
 FAMILIES = 2
 """The first column of the action: a unit's own, and its neighbours' mean."""
 WIDTH = 2 + FAMILIES * len(EDGES)

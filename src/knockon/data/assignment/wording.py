@@ -4,6 +4,7 @@ import numpy as np
 
 from knockon.data.assignment.found import Assignment
 from knockon.data.assignment.launch import NEVER
+from knockon.data.history import actions_persist
 from knockon.data.log import Log
 
 
@@ -54,6 +55,8 @@ def _assigned(assignment: Assignment, log: Log, episodes: int) -> str:
         return f"Actions were assigned for spells of more than one {roles.episode}"
     if log.sequential and log.assigned_by(log.frame):
         return "All units were assigned together at each step"
+    if log.sequential and actions_persist(log):
+        return "Actions were assigned for spells of more than one step"
     return "Actions were assigned row by row"
 
 

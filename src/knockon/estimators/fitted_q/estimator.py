@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from knockon.data.codes import hashed
 from knockon.data.dataset import Dataset, Part
 from knockon.data.history import longer_history
 from knockon.data.horizon import Horizon
@@ -22,6 +23,7 @@ from knockon.estimators.fitted_q.question import Framing, Question
 from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
 from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
+from knockon.inference.reach import LIKELY
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.carry_over import CarryOver
 from knockon.nuisance.design.sections import Sections
@@ -34,6 +36,8 @@ from knockon.results.estimates import LOGGED
 
 FOLDS = 6
 """Their number is even, since each half of them gets its features from the other."""
+HIDDEN = 0.25
+"""A hidden state that makes this share of the residual is no accident of the fit."""
 FORGETFUL = Verdict(
     "weak", "Earlier steps explain what the covariates leave out. Add covariates, or set a longer `history`."
 )
@@ -101,11 +105,18 @@ class FittedQEstimator:
         )
 
     @property
-    def carry_over(self) -> float:
-        """How likely it is that the past matters in ways that the state does not show."""
+    def is_experiment(self) -> bool:
+        """Whether labels were drawn without regard to the state, and the states make no table."""
+        log = self.sections.sample.log
+        recur = log.features.size and 2 * len(np.unique(hashed(log.features.T, len(log)))) <= len(log)
+        return log.space.discrete and not (recur or self._behaviour.slopes[1:].any())
+
+    @property
+    def misses_the_past(self) -> bool:
+        """Whether the residuals show carry-over, or a hidden state that actions may move."""
         section, residual = self.sections.sample, self._logged.residual
         if residual is None:
-            return 0.0
+            return False
         log, design = section.log, section.design
         innovations = Innovations.fit(
             log, design, self._behaviour, 1 + self.framing.history, None, log.frame[-1] + 1
@@ -115,7 +126,7 @@ class FittedQEstimator:
         )
         sums = innovations.sums(section, columns, residual, design.weight)
         found = (CarryOver.fit(each, innovations.edges, innovations.families) for each in sums)
-        return max(1 - (1 - each.chance) * (1 - each.hidden) for each in found)
+        return any(each.chance > LIKELY or each.hidden > HIDDEN for each in found)
 
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""

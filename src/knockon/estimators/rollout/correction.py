@@ -18,7 +18,7 @@ from knockon.estimators.rollout.model import Model
 from knockon.estimators.rollout.residuals import Equations, Weights
 from knockon.inference.folds import FOLDS
 from knockon.inference.influence import BIAS, Influence, Source
-from knockon.inference.reach import chance_of_an_effect
+from knockon.inference.reach import PLAIN, chance_of_an_effect
 from knockon.inference.variance import variance_of
 from knockon.nuisance.carry_over import CarryOver, Sums, window_means
 from knockon.nuisance.design.sections import merged
@@ -60,6 +60,17 @@ class Corrector:
             equations,
             [Riesz(replace(fit, output=output, discord=0.0)) for output in range(len(fit.priors))],
             [CarryOver.fit(each, innovations.edges, innovations.families) for each in sums],
+        )
+
+    @property
+    def plain_lags(self) -> int:
+        """The likeliest time scale of the carry-over that is beyond doubt, in steps."""
+        edges, found = (
+            self.equations.innovations.edges,
+            (each for target in self.carry_over for each in target.reaches),
+        )
+        return max(
+            (int(edges[each.chances.argmax()]) for each in found if each.chances.sum() > PLAIN), default=0
         )
 
     def aim(self, linear: Linear, gaps: Mapping[int, Any], model: Model) -> Aim:

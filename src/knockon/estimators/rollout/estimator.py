@@ -55,8 +55,17 @@ class RolloutEstimator:
     corrector: Corrector
 
     @classmethod
-    def fit(cls, data: Dataset, horizon: Horizon, options: Options, lags: int = 0) -> Self:
-        """Unless the options give a `history`, the model remembers so many `lags` of the action."""
+    def fit(cls, data: Dataset, horizon: Horizon, options: Options, most_lags: int = HISTORIES[0]) -> Self:
+        """Where carry-over is plain, the model is fitted again with its first lags.
+
+        Its states would otherwise stand in for them, by more than a linear correction can undo.
+        """
+        first = cls._remembering(options.history or 0, data, horizon, options)
+        lags = first.corrector.plain_lags if options.history is None else 0
+        return cls._remembering(min(lags, most_lags), data, horizon, options) if lags else first
+
+    @classmethod
+    def _remembering(cls, history: int, data: Dataset, horizon: Horizon, options: Options) -> Self:
         if not (data.at_hand.successor >= 0).any():
             raise InputError("No unit has two steps in a row, so the log shows no dynamics. Use horizon=1.")
         sample, exogenous = data.sample(), data.roles.covariates_named(options.exogenous, "exogenous")
@@ -69,7 +78,7 @@ class RolloutEstimator:
             and len(paths.weights) <= sample.step.max() + 1
         )
         step_scale = (sample.step.mean(), sample.step.std() or 1) if by_step else None
-        chosen, history = options.history is not None, options.history or lags
+        chosen = options.history is not None
         options.say(f"Fitting the dynamics on {len(data):,} rows")
         schema = Schema(
             states,
@@ -117,17 +126,6 @@ class RolloutEstimator:
     @property
     def replay(self) -> Replay:
         return self.model.replay(self.outcome.sections.sample)
-
-    @property
-    def lingers_for(self) -> int:
-        """How many earlier actions the model would need, in place of the correction; 0 if it needs no
-        more."""
-        edges, found = (
-            self.model.innovations.edges,
-            [each for target in self.corrector.carry_over for each in target.reaches],
-        )
-        lags = [edges[1 + each.chances.argmax()] - 1 for each in found if each.chances.sum() > LIKELY]
-        return int(min(max(lags, default=0), HISTORIES[-1]))
 
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
         options.say("Rolling the policies forward")

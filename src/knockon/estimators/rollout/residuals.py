@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from knockon.data.codes import combine
 from knockon.nuisance.carry_over import Sums
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.design.sections import Section
@@ -43,6 +44,26 @@ class _Alike(NamedTuple):
     targets: np.ndarray
     fixed: FixedEffects
     residuals: np.ndarray
+    series: FixedEffects
+    share: float
+    """Of each series' mean that is taken out, for random effects (Fuller and Battese 1973)."""
+
+    @classmethod
+    def of(cls, targets: list[int], section: Section, weight: np.ndarray, residuals: np.ndarray) -> Self:
+        fixed = FixedEffects(section.groupings, weight)
+        series, left = (
+            FixedEffects([combine(section.log.episode, section.log.unit)], weight),
+            fixed.within(residuals),
+        )
+        count, rows, within = series.used, np.count_nonzero(weight), weight @ series.within(left) ** 2
+        ratio = (weight @ left**2 - within) * (rows - count) / max(count - 1, 1) / (within + 1e-300)
+        return cls(
+            np.array(targets), fixed, left, series, 1 - max(ratio.max(), 1) ** -0.5 if count > 1 else 0
+        )
+
+    def demeaned(self, values: np.ndarray) -> np.ndarray:
+        values = self.fixed.within(values)
+        return values + self.share * (self.series.within(values) - values) if self.share else values
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +76,11 @@ class Equations:
         """For each target's local projection."""
         alike, columns, _ = self._sweep(section, np.zeros((0, self.regression.width)))
         found: dict[int, Sums] = {}
-        for targets, fixed, residuals in alike:
-            within = fixed.within(columns) if len(fixed) else columns.astype(np.float64)
-            within[:, 0] = 1
-            found |= dict(
-                zip(targets, self.innovations.sums(section, within, residuals, fixed.weight), strict=True)
-            )
+        for each in alike:
+            within = each.demeaned(columns.astype(np.float64))
+            within[:, 0] += bool(len(each.fixed))  # the effects leave nothing of the constant
+            sums = self.innovations.sums(section, within, each.residuals, each.fixed.weight, each.demeaned)
+            found |= dict(zip(each.targets, sums, strict=True))
         return [found[target] for target in range(len(found))]
 
     def weigh(
@@ -79,10 +99,13 @@ class Equations:
                 each.even * section.observed,
             )
             lasting = each.effects[:, section.design.unit] if each.effects.size else 0
-            correcting, fitting = riesz + each.carried @ columns.T, refit + lasting
-            for targets, fixed, residuals in alike:
-                values[targets] = fixed.weight @ (correcting[targets].T * residuals)
-                whole = fixed.within((correcting + fitting)[targets].T) * fixed.weight[:, None]
+            for group in alike:
+                targets, fixed, residuals = group[:3]
+                correcting = fixed.within(riesz[targets].T) + group.demeaned(
+                    group.demeaned(columns @ each.carried[targets].T)
+                )
+                values[targets] = fixed.weight @ (correcting * residuals)
+                whole = (correcting + fixed.within((refit + lasting)[targets].T)) * fixed.weight[:, None]
                 carried = fixed.within(explained[:, targets])
                 by_row[:, targets] = whole * (residuals - carried)
                 if targets[0] == 0:
@@ -114,8 +137,8 @@ class Equations:
         known, alike = np.isfinite(targets), dict[bytes, list[int]]()
         for target, rows in enumerate(known.T):
             alike.setdefault(rows.tobytes(), []).append(target)
-        groups = []
-        for some in alike.values():
-            fixed = FixedEffects(section.groupings, design.weight * known[:, some[0]])
-            groups.append(_Alike(np.array(some), fixed, fixed.within(residuals[:, some])))
+        groups = [
+            _Alike.of(some, section, design.weight * known[:, some[0]], residuals[:, some])
+            for some in alike.values()
+        ]
         return groups, np.hstack([exact, self.innovations.windows(section.log, design)]), fitted

@@ -51,7 +51,7 @@ class Returns:
         self.unseen = self.unseen or step.unseen
         if shared and weight.any():
             self.steps[1 + fit, step.time] = np.average(step.outcome, weights=weight)
-        if fit < FOLDS and np.ndim(step.gap):
+        if fit < FOLDS and np.ndim(step.gap) and paths.counts[:, step.time :].any():
             gap = {step.time: np.append(step.gap, total)}
             self.gaps = added(self.gaps, {step.time: gap[step.time] / (FOLDS if shared else 1)})
             self.shared_gaps |= gap if shared and fit == 0 else {}

@@ -11,8 +11,8 @@ from knockon.estimators.trust.probes import Probes
 from knockon.inference.tests import Evidence
 from knockon.nuisance.carry_over import window_edges, window_means
 
-WINDOWS = 4
-"""Each further one costs power."""
+LAGS = 15
+"""So many are tried. Each further one costs power."""
 
 
 def later_effects(estimator: RolloutEstimator, probes: Probes, carry_over: int) -> Evidence | None:
@@ -38,7 +38,7 @@ def _project(
     log, design = estimator.log, estimator.outcome.design
     innovations = estimator.model.innovations.of(design.features, design.actions, design.neighbours)
     order, age = series(predecessors(log), log.unit)
-    tested = window_edges(first, min(first + 2**WINDOWS - 2, age.max()))
+    tested = window_edges(first, min(first + LAGS - 1, age.max()))
     since = np.unique(np.r_[np.arange(1, min(first, 8)), np.geomspace(1, first, 8).round()]).astype(int)
     controls = [window_means(innovations, order, age, since), *[innovations] * present]
 

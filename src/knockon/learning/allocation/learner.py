@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from knockon.data.assignment.blocks import unit_links
+from knockon.data.history import HISTORIES
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.one_shot.estimator import OneShotEstimator
@@ -102,9 +103,8 @@ def _one_shot(judge: Judge, menu: Menu, kind: str) -> Answers:
 def _over_time(judge: Judge, menu: Menu, kind: str) -> Answers:
     """Under `auto`, the model's rollouts choose between the best list and the reactive rule."""
     log, rng = judge.split.whole, judge.options.rng("distil")
-    study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options)
-    if judge.options.history is None and (lags := study.lingers_for):  # the search sees no correction
-        study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options, lags)
+    # The search sees no correction, so its model must remember more.
+    study = RolloutEstimator.fit(judge.split.seen, judge.horizon, judge.options, HISTORIES[-1])
     replay, fit, paths = study.replay, study.outcome, study.model.paths(study.outcome.sections.sample)
     log, order = study.log if fit.sections.data.is_large else log, rng.permutation(len(paths))
     rehearsal = Rehearsal(log, judge.view, menu, judge.horizon, Riesz(fit), replay, paths, order)

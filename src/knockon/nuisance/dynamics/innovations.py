@@ -1,11 +1,12 @@
 """The part of each action that the state does not predict, and its windows in the past."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from knockon.data.history import HISTORIES, predecessors, series
+from knockon.data.history import HISTORIES, actions_persist, predecessors, series
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.nuisance.behaviour.linear import Behaviour
@@ -54,25 +55,27 @@ class Innovations:
         return np.hstack([own, neighbours.mean(own).reshape(len(own), -1)]) if self.kinds else own
 
     def sums(
-        self, section: Section, columns: np.ndarray, residuals: np.ndarray, weight: np.ndarray
+        self,
+        section: Section,
+        columns: np.ndarray,
+        residuals: np.ndarray,
+        weight: np.ndarray,
+        demeaned: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> list[Sums]:
-        """For the local projection of each residual. The `columns` end with the windows."""
+        """For the local projection of each residual.
+
+        The `columns` end with the windows, and are `demeaned` already.
+        """
         remembered = memories(
             residuals, weight, *series(predecessors(section.log), section.log.unit), self.edges
         )
         return [
             each._replace(memory=memory)
             for each, memory in zip(
-                Sums.of(columns, residuals, weight, section.block), remembered, strict=True
+                Sums.of(columns, demeaned(residuals), weight, section.block), remembered, strict=True
             )
         ]
 
     def windows(self, log: Log, design: Design) -> np.ndarray:
         values = self.of(design.features, design.actions, design.neighbours)
         return window_means(values, *series(predecessors(log), log.unit), self.edges)
-
-
-def actions_persist(log: Log) -> bool:
-    """Whether a unit's action mostly stays as it was, as in a switchback test."""
-    actions, rows = log.space.encode(log.actions), np.flatnonzero(log.successor >= 0)
-    return bool(np.mean((actions[log.successor[rows]] - actions[rows]) ** 2) < actions.var(axis=0).mean())
