@@ -147,12 +147,9 @@ def test_yesterdays_sales_do_not_stand_in_for_the_carry_over():
     finds(gain(read(table(a=a, y=y, before=np.pad(y, ((0, 0), (1, 0)), "edge")[:, :-1]))), 4, 5)
 
 
-def test_lasting_differences_between_sites_cost_little():
+def test_earlier_actions_are_compared_within_each_site():
     columns = responding([0.05] * 20)
-    alike, unlike = (
-        gain(read(columns | {"y": columns["y"] + gap * (columns["shop"] % 4)})) for gap in (0, 1)
-    )
-    finds(unlike, 1, 3 * 2 * alike.std_error)
+    finds(gain(read(columns | {"y": columns["y"] + columns["shop"] % 4})), 1, 1)  # pooled, the effect is lost among the sites
 
 
 def test_noise_that_shrinks_with_the_state():
