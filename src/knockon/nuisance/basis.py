@@ -138,7 +138,18 @@ class Basis:
         if not batch.neighbours.kinds:
             return
 
-        sent = [x, a, actions, *([mixed, bends, doses, self._peaks(features, actions)] if self.deep else [])]
+        richer = (
+            [
+                mixed,
+                bends,
+                doses,
+                self._peaks(features, actions),
+                _products(a, bends[:, : PEAKED * len(QUANTILES)]),
+            ]
+            if self.deep
+            else []
+        )
+        sent = [x, a, actions, *richer]
         edges = np.cumsum([part.shape[1] for part in sent])[:-1]
         plain = batch.neighbours.unweighted
         for neighbours in [batch.neighbours, plain][: 1 + self.weighted]:
@@ -198,10 +209,11 @@ class Basis:
         yield Family(Role.EXPOSURE, bent)
         yield Family(Role.DETAIL, _products(a, bent))
         if richer:
-            near_mixed, near_bends, near_doses, peaks = richer
+            near_mixed, near_bends, near_doses, peaks, near_bent = richer
             yield Family(Role.CONFOUNDER, near_bends)
             yield Family(Role.EXPOSURE, _joined(near_mixed, near_doses))
             yield Family(Role.EXPOSURE, near_mixed * relative_degree)
+            yield Family(Role.EXPOSURE, near_bent)
             yield Family(Role.DETAIL, 2 * np.sqrt(np.sqrt(np.sqrt(np.sqrt(np.maximum(peaks * degree, 0))))))
 
 

@@ -26,7 +26,7 @@ from knockon.nuisance.ridge import Moments, Prior, Ridge, learn_prior
 
 FITS = [(fold, fold) for fold in range(FOLDS)] + [(0, fold) for fold in range(1, FOLDS)]
 """Each fit's network, and the fold that its ridge leaves out. The first are the folds' own. The rest share
-a network, so they differ by the luck of the data and not by that of training."""
+a network, so they differ by the noise of the data and not by that of training."""
 Sums = dict[tuple[int, tuple[int, ...]], Moments]
 """By fold, and by the outputs that they count for."""
 SAMPLE = 20_000

@@ -111,7 +111,7 @@ def _errors_of_parts(
 ) -> dict[str, dict[float, float]]:
     """Each policy's standard error by share of the log.
 
-    All the parts of a size are used: together they hold the same rows as the whole, so the luck of the
+    All the parts of a size are used: together they hold the same rows as the whole, so the noise of the
     draw cancels from the slope.
     """
     quiet = replace(options, extrapolate=True, progress=None)

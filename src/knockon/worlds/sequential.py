@@ -73,13 +73,16 @@ class SequentialWorld(World):
         return table
 
     def _play(
-        self, policy: Policy | None, luck: Iterator[Rng], episodes: int, steps: int
+        self, policy: Policy | None, streams: Iterator[Rng], episodes: int, steps: int
     ) -> Iterator[tuple[Columns, np.ndarray]]:
-        """Each step's columns, and which episodes are still running. `luck` gives each step its generator."""
-        rng = next(luck)
+        """Each step's columns, and which episodes are still running.
+
+        `streams` gives each step its generator.
+        """
+        rng = next(streams)
         shape, choices = (episodes, self.units), rng.spawn(1)[0]
         state, running = self.start(rng, shape), np.ones(shape, bool)
-        for step, rng in zip(range(steps), luck, strict=False):
+        for step, rng in zip(range(steps), streams, strict=False):
             actions = self.logging_policy(rng, state, step)
             seen = {self.names.time: np.array(step), **_logged(state), self.names.action: actions}
             columns = {name: np.broadcast_to(values, shape) for name, values in seen.items()}
@@ -111,9 +114,9 @@ class SequentialWorld(World):
     def _value(self, policy: Policy | None, weights: np.ndarray, batches: int, episodes: int) -> float:
         # A Poisson draw uses more or fewer random numbers by its mean. With a new generator at each step, all
         # policies still meet the same weather.
-        luck, total = (np.random.default_rng([TRUTH_SEED, step]) for step in count()), 0.0
+        streams, total = (np.random.default_rng([TRUTH_SEED, step]) for step in count()), 0.0
         for _ in range(batches):
-            play = self._play(policy, luck, episodes, len(weights))
+            play = self._play(policy, streams, episodes, len(weights))
             total += weights @ [np.mean(columns[self.names.outcome] * running) for columns, running in play]
         return float(total / batches)
 

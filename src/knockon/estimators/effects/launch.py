@@ -59,7 +59,7 @@ def launch_parts(estimator: LaunchEstimator, arms: tuple[int, int], shares: tupl
         return gain(change, degree.any(axis=1))
 
     treated = (log.actions == arms[1]) * estimator.usable
-    surprise, kinds = _surprise(estimator), np.eye(neighbours.kinds)
+    gap_residual, kinds = _gap_residual(estimator), np.eye(neighbours.kinds)
     return Parts(
         {
             (name, share): value(own, share)
@@ -68,14 +68,16 @@ def launch_parts(estimator: LaunchEstimator, arms: tuple[int, int], shares: tupl
         },
         {share: gain(columns(on, share) - columns(off, share)) for share in (None, *shares)},
         lambda low, high: gain(columns(off, high) - columns(off, low), linked.any(axis=(1, 2))),
-        estimator.checked(treated / treated.sum(), surprise) if treated.any() else Finding(None, WITHDRAWN),
+        estimator.checked(treated / treated.sum(), gap_residual)
+        if treated.any()
+        else Finding(None, WITHDRAWN),
         [one_more(each) for each in (kinds.sum(axis=0), *kinds)] if neighbours.kinds else [],
         gain(estimator.as_logged - estimator.columns(logged, 0 * near), launch.exposed),
-        _since_launch(estimator, treated, surprise),
+        _since_launch(estimator, treated, gap_residual),
     )
 
 
-def _surprise(estimator: LaunchEstimator) -> np.ndarray:
+def _gap_residual(estimator: LaunchEstimator) -> np.ndarray:
     """Each gap less the mean of its cohort and age.
 
     Small cohorts share a smooth curve, which errs on the wide side.
@@ -90,7 +92,7 @@ def _surprise(estimator: LaunchEstimator) -> np.ndarray:
 
 
 def _since_launch(
-    estimator: LaunchEstimator, treated: np.ndarray, surprise: np.ndarray
+    estimator: LaunchEstimator, treated: np.ndarray, gap_residual: np.ndarray
 ) -> dict[int, Finding]:
     """Each placebo holds out the rows of its own lead, so that they do not predict themselves (Liu, Wang and
     Xu 2024)."""
@@ -110,5 +112,5 @@ def _since_launch(
             found[lead] = Finding(other.mean_gap(weights / weights.sum(), centred))
     for age in np.unique(since[treated > 0])[:LAGS].tolist():
         weights = treated * (since == age)
-        found[age] = estimator.checked(weights / weights.sum(), surprise)
+        found[age] = estimator.checked(weights / weights.sum(), gap_residual)
     return found

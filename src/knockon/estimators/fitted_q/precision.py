@@ -34,7 +34,7 @@ def _sample(walk: Walk) -> Walk:
 
 
 def noise_slopes(walk: Walk, fitted: QFit) -> dict[int, np.ndarray] | None:
-    """For each fold, from the others: the relative size of a surprise, as a map of the columns."""
+    """For each fold, from the others: the relative size of a residual, as a map of the columns."""
     moves, columns = walk.process.moves, len(fitted.whole.penalty)
     sums = {fold: np.zeros((columns, columns + 1)) for fold in fitted.without}
     for fold, batch, here, after in _sample(walk).transitions():

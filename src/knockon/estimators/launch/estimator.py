@@ -150,8 +150,8 @@ class LaunchEstimator:
             return Finding(Influence(0.0, np.zeros(len(self.log))))
         weights, beyond = self._matched(wanted, self._timing if timed else 1.0, guess)
         if beyond > max(weights @ weights / 2, np.abs(wanted).max() ** 2 / 30):
-            return Finding(self.checked(weights, self._surprise).influence, UNSEEN)
-        found = self.checked(weights * (self._span if timed else 1), self._surprise)
+            return Finding(self.checked(weights, self._gap_residual).influence, UNSEEN)
+        found = self.checked(weights * (self._span if timed else 1), self._gap_residual)
         if timed and self._unsettled is not None and found.influence:
             growth = self._unsettled * self._span * np.abs(wanted).max()
             return Finding(
@@ -160,9 +160,9 @@ class LaunchEstimator:
             )
         return found
 
-    def checked(self, weights: np.ndarray, surprise: np.ndarray) -> Finding:
+    def checked(self, weights: np.ndarray, gap_residual: np.ndarray) -> Finding:
         """The mean gap under these weights. Where units drifted apart before launch, it allows for that."""
-        found = self.imputation.mean_gap(weights, surprise)
+        found = self.imputation.mean_gap(weights, gap_residual)
         if self._drifting is None:
             return Finding(found)
         return Finding(
@@ -206,7 +206,7 @@ class LaunchEstimator:
         them."""
         weights, known = self._row_weights, self.usable > 0
         rest = self._matched((weights * ~known) @ self.as_logged, 1.0, 0.0)[0]
-        gaps = self.checked(weights * known + rest, self._surprise)
+        gaps = self.checked(weights * known + rest, self._gap_residual)
         return Finding(self._logged) - gaps
 
     def _value(self, policy: Policy, decision: Decision, options: Options) -> Finding:
@@ -247,7 +247,7 @@ class LaunchEstimator:
         return start + weight * (columns @ slopes), float(row @ shrunk**2 * weight[weight > 0].mean())
 
     @cached_property
-    def _surprise(self) -> np.ndarray:
+    def _gap_residual(self) -> np.ndarray:
         """Differences between cohorts count as noise here, since the effect is carried to other units."""
         treated, age = self.launch.treated[:, None], self.age[:, None] / (self.age.max() + 1)
         columns = np.hstack([self.as_logged, treated * age, treated * np.sqrt(age)])
@@ -300,7 +300,7 @@ class LaunchEstimator:
         slope = late * Projection([self.launch.series], self.as_logged, late).left(self.age * 1.0)
         if not (past and slope @ self.age > 1e-9):
             return None
-        growth = self.imputation.mean_gap(slope / (slope @ self.age), self._surprise)
+        growth = self.imputation.mean_gap(slope / (slope @ self.age), self._gap_residual)
         return growth.value * float(self.age[late > 0].max()) / 2 if self._clear(growth) else None
 
     @cached_property
@@ -314,7 +314,7 @@ class LaunchEstimator:
         if (launch.start < NEVER).all() or other.projection.basis.shape == usual.projection.basis.shape:
             return None
         weights = self.usable * launch.treated / (self.usable @ launch.treated)
-        change = other.mean_gap(weights, self._surprise) - usual.mean_gap(weights, self._surprise)
+        change = other.mean_gap(weights, self._gap_residual) - usual.mean_gap(weights, self._gap_residual)
         return other if self._clear(change) else None
 
     def _clear(self, estimate: Influence) -> bool:

@@ -70,14 +70,14 @@ class Imputation:
         """Each outcome less its imputed untreated value."""
         return self.projection.left(self.outcome)
 
-    def mean_gap(self, weights: np.ndarray, surprise: np.ndarray) -> Influence:
+    def mean_gap(self, weights: np.ndarray, gap_residual: np.ndarray) -> Influence:
         """Σ weights·gap, which is Σ v·Y for weights v that also fall on the clean rows. So ψ = v·residual.
 
-        `surprise` is the residual of the rows that have `weights`: their gap less its expected size.
+        `gap_residual` is the residual of the rows that have `weights`: their gap less its expected size.
         """
         every, residual = (
             weights - self.projection.matching(weights),
-            self._residual + surprise * (self.clean == 0),
+            self._residual + gap_residual * (self.clean == 0),
         )
         blocks, errors = self.block.max() + 1, {}
         every_left = every

@@ -37,7 +37,7 @@ class Rehearsal:
     replay: Replay
     paths: Paths
     order: np.ndarray
-    """Of the rollouts. Every comparison plays the first few, so all meet the same luck."""
+    """Of the rollouts. Every comparison plays the first few, so all meet the same noise."""
 
     @cached_property
     def steps(self) -> int:
@@ -50,7 +50,7 @@ class Rehearsal:
 
     def lists(self, levels: np.ndarray) -> np.ndarray:
         """Lists × units: each unit's return when every unit keeps its level."""
-        paths = self._scripts(len(levels))
+        paths = self._paths(len(levels))
         each = len(paths) // len(levels)
 
         def listed(rows: Rows) -> np.ndarray:
@@ -59,7 +59,7 @@ class Rehearsal:
         return self._returns(Scripted(listed), paths).reshape(len(levels), each, -1).mean(axis=1)
 
     def value(self, policy: Policy) -> float:
-        return float(self._returns(policy, self._scripts(1)).mean())
+        return float(self._returns(policy, self._paths(1)).mean())
 
     def lessons(self, familiar: np.ndarray, rng: np.random.Generator) -> Iterator[Lesson]:
         """What one step's random allocation adds to the next few outcomes, the log acting after it."""
@@ -93,7 +93,7 @@ class Rehearsal:
             )
         )
 
-    def _scripts(self, copies: int) -> Paths:
+    def _paths(self, copies: int) -> Paths:
         few = self.order[: int(PLAYED_ROWS / (copies * self.rows_per_rollout)) + 1]
         some, steps = self.paths.take(np.tile(few, copies)), slice(self.steps)
         return some.take(steps=steps)
