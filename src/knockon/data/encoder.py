@@ -74,7 +74,7 @@ class Winsorised(Scaled):
         if first == third:
             return cls(**asdict(Scaled.fit(values)), low=-_LARGEST, high=_LARGEST)
         low, high = float(first - 3 * (third - first)), float(third + 3 * (third - first))
-        below, above = max(low - float(np.nanmin(values)), 0), max(float(np.nanmax(values)) - high, 0)
+        below, above = max(low - float(np.nanmin(values)), 0.0), max(float(np.nanmax(values)) - high, 0.0)
         return cls(**asdict(Scaled.fit(values.clip(low, high))), low=low, high=high, below=below, above=above)
 
     @property

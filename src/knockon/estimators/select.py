@@ -66,7 +66,7 @@ class UnlessHidden:
         fitted = FittedQEstimator.fit(data, horizon, options)
         return (
             RolloutEstimator.fit(data, horizon, options)
-            if options.history is None and (fitted.is_experiment or fitted.misses_the_past)
+            if options.history is None and fitted.needs_a_check_on_the_past
             else fitted
         )
 

@@ -105,17 +105,17 @@ class FittedQEstimator:
         )
 
     @property
-    def is_experiment(self) -> bool:
-        """Whether labels were drawn without regard to the state, and the states make no table."""
-        log = self.sections.sample.log
-        recur = log.features.size and 2 * len(np.unique(hashed(log.features.T, len(log)))) <= len(log)
-        return log.space.discrete and not (recur or self._behaviour.slopes[1:].any())
-
-    @property
-    def misses_the_past(self) -> bool:
-        """Whether the residuals show carry-over, or a hidden state that actions may move."""
-        section, residual = self.sections.sample, self._logged.residual
-        if residual is None:
+    def needs_a_check_on_the_past(self) -> bool:
+        """For labels and states that make no table: whether the labels were drawn without regard to the
+        state, which allows that check; or the rewards show carry-over, or a hidden state that actions may
+        move."""
+        section = self.sections.sample
+        states = np.unique(hashed(section.log.features.T, len(section.log)))
+        if not section.log.space.discrete or 1 < len(states) <= len(section.log) / 2:
+            return False
+        if not self._behaviour.slopes[1:].any():
+            return True
+        if (residual := self._logged.residual) is None:
             return False
         log, design = section.log, section.design
         innovations = Innovations.fit(
@@ -124,9 +124,9 @@ class FittedQEstimator:
         columns = np.column_stack(
             [np.ones(len(log)), design.actions, design.features[:, :WIDEST], innovations.windows(log, design)]
         )
-        sums = innovations.sums(section, columns, residual, design.weight)
-        found = (CarryOver.fit(each, innovations.edges, innovations.families) for each in sums)
-        return any(each.chance > LIKELY or each.hidden > HIDDEN for each in found)
+        (sums,) = innovations.sums(section, columns, residual[:, None], design.weight)
+        found = CarryOver.fit(sums, innovations.edges, innovations.families)
+        return found.chance > LIKELY or found.hidden > HIDDEN
 
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""

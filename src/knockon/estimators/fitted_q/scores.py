@@ -56,7 +56,7 @@ class QFinding(NamedTuple):
     rough: bool = False
     """Whether the error is that of the columns, of which the residuals say nothing."""
     residual: np.ndarray | None = None
-    """For the logging policy: the sample's temporal-difference and reward residuals."""
+    """For the logging policy: the sample's rewards, less their expected values."""
 
 
 class _Tallies(NamedTuple):
@@ -185,7 +185,7 @@ class Inquiry:
             },
             self._forgets(fit, found),
             bool(rough),
-            np.column_stack([found.residual, found.unexpected]) if self.decision is None else None,
+            found.unexpected if self.decision is None else None,
         )
 
     def _tallied(
