@@ -101,9 +101,12 @@ class Section:
         return np.bincount(self._cell, values) if self.name else values
 
     def as_training_set(self) -> TrainingSet:
-        """Networks know no fixed effects, so those of a linear fit are taken out of their targets."""
+        """Networks know no fixed effects, so those of a linear fit are taken out of their targets.
+
+        Not over time: there a period's mean is mostly that of the states, which a linear fit would misjudge.
+        """
         design, targets = self.design, self.targets
-        if self.groupings and self.observed.any():
+        if self.groupings and self.observed.any() and not self.log.sequential:
             own = np.hstack([design.actions, design.features[:, :LINEAR]], dtype=np.float64)
             raw = np.hstack([own, design.neighbours.mean(own).reshape(len(own), -1)])
             x, known = (
