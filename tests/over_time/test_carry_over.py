@@ -148,8 +148,9 @@ def test_yesterdays_sales_do_not_stand_in_for_the_carry_over():
 
 
 def test_earlier_actions_are_compared_within_each_site():
+    """Pooled, the effect is lost among the sites' levels."""
     columns = responding([0.05] * 20)
-    finds(gain(read(columns | {"y": columns["y"] + columns["shop"] % 4})), 1, 1)  # pooled, the effect is lost among the sites
+    finds(gain(read(columns | {"y": columns["y"] + columns["shop"] % 4})), 1, 1)
 
 
 def test_noise_that_shrinks_with_the_state():
