@@ -85,7 +85,7 @@ def test_horizon_one_is_the_one_shot_answer():
 
 
 def test_an_infinite_horizon():
-    result = ko.evaluate(read(travelling()), POLICIES, discount=0.6, horizon="inf")
+    result = ko.evaluate(read(travelling(days=160)), POLICIES, discount=0.6, horizon="inf")
     holds(result, 0.6 ** np.arange(60) @ gain_by_step(60), 0.1)
 
 
