@@ -266,8 +266,8 @@ WORLDS = {
 }
 
 
-def repeat(world, seed):
-    keywords, question, (target, _), (rival, half) = WORLDS[world](np.random.default_rng(seed))
+def repeat(world, seed, worlds=WORLDS):
+    keywords, question, (target, _), (rival, half) = worlds[world](np.random.default_rng(seed))
     policies = question.pop("policies", ON_OFF)
     estimate = ko.evaluate(ko.Log.from_table(**keywords), policies, seed=seed, **question).contrast(*policies)
     value, low, high = (common.number(getattr(estimate, key)) for key in ("value", "low", "high"))
@@ -292,15 +292,16 @@ def check_worlds(names, seeds):
         common.print_row(world, target, error, errors.mean(), common.rms(errors), covers, power)
 
 
-def main():
-    options = common.parser(__doc__, repeats=100)
-    options.add_argument("worlds", nargs="*", help=f"by default, all of: {', '.join(WORLDS)}")
+def main(worlds=WORLDS, about=__doc__):
+    WORLDS.update(worlds)  # check_worlds finds them by name
+    options = common.parser(about, repeats=100)
+    options.add_argument("worlds", nargs="*", help=f"by default, all of: {', '.join(worlds)}")
     options.add_argument("--analyst", action="store_true", help="only check the worlds, without knockon")
     args = options.parse_args()
-    if unknown := set(args.worlds) - set(WORLDS):
+    if unknown := set(args.worlds) - set(worlds):
         options.error(f"no such world: {', '.join(sorted(unknown))}")
     if args.analyst:
-        check_worlds(args.worlds or WORLDS, common.seeds(args))
+        check_worlds(args.worlds or worlds, common.seeds(args))
         return
     common.print_header(
         *("World", "Estimate", "Truth", "Bias", "RMSE", "Covers, ok", "Covers, weak"),
@@ -309,8 +310,8 @@ def main():
     )
     reasons = {}
     with common.pool(args.workers) as workers:
-        for world in args.worlds or WORLDS:
-            rows = pd.DataFrame(workers.map(partial(repeat, world), common.seeds(args)))
+        for world in args.worlds or worlds:
+            rows = pd.DataFrame(workers.map(partial(repeat, world, worlds=worlds), common.seeds(args)))
             summarise(world, rows.name[0], rows)
             reasons[world] = rows.reason.dropna()
     for world, given in reasons.items():
