@@ -29,7 +29,9 @@ class Networks:
     size_mean: np.ndarray
 
     @classmethod
-    def fit(cls, design: Design, targets: np.ndarray, rng: np.random.Generator, whole: int = 0) -> Self:
+    def fit(
+        cls, design: Design, targets: np.ndarray, rng: np.random.Generator, whole: int = 0, folds: int = FOLDS
+    ) -> Self:
         """`targets` is rows × outputs, standardised, with NaN for gaps. An excerpt is of `whole` rows."""
         observed = np.isfinite(targets)
         rows = design.order[observed[design.order].any(axis=1)]
@@ -54,16 +56,16 @@ class Networks:
             inputs, np.nan_to_num(targets).astype(np.float32), weight, design.fold, design.check
         )
         examples = jax.tree.map(lambda field: pad(field, bucket(len(targets))), examples)
-        start = deepset.initialise(shape, FOLDS, rng)
+        start = deepset.initialise(shape, folds, rng)
         steps, (examples, batches) = regime.affordable(batches), jax.device_put((examples, batches))
 
-        def train(folds: np.ndarray) -> list[Params]:
-            some = {name: np.asarray(values)[folds] for name, values in start.items()}
-            fitted = jax.device_get(regress(some, folds, examples, batches, count, steps, regime.decay))
-            return [jax.device_put({name: fitted[name][at] for name in fitted}) for at in range(len(folds))]
+        def train(group: np.ndarray) -> list[Params]:
+            some = {name: np.asarray(values)[group] for name, values in start.items()}
+            fitted = jax.device_get(regress(some, group, examples, batches, count, steps, regime.decay))
+            return [jax.device_put({name: fitted[name][at] for name in fitted}) for at in range(len(group))]
 
         # Together the folds are cheaper; apart they can use several cores.
-        groups = np.arange(FOLDS).reshape((1, -1) if len(rows) < THREADED_ROWS else (-1, 1))
+        groups = np.arange(folds).reshape((1, -1) if len(rows) < THREADED_ROWS else (-1, 1))
         return cls([params for group in design.side_by_side(train, groups) for params in group], size_mean)
 
     def predict(self, fold: int, batch: Batch, features: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ from knockon.nuisance.carry_over import CarryOver
 from knockon.nuisance.design.sections import Sections
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.q_function.features import basis_for
+from knockon.nuisance.q_function.lookahead import Lookahead
 from knockon.nuisance.q_function.process import Setting
 from knockon.options import Options
 from knockon.policies import Policy
@@ -142,7 +143,7 @@ class FittedQEstimator:
 
     def _answer(self, policy: Policy, options: Options) -> QFinding:
         sample, log = self.sections.sample, self.sections.sample.log
-        question = Question(self.framing, policy, self._behaviour, options.portable())
+        question = Question(self.framing, policy, self._behaviour, options.portable(), self._lookahead)
         decision = question.decide(sample)
         assert decision is not None
         if decision.unseen is not None:
@@ -168,6 +169,15 @@ class FittedQEstimator:
             design.features[design.order],
             log.actions[design.order],
             design.fold[design.order],
+        )
+
+    @cached_property
+    def _lookahead(self) -> Lookahead | None:
+        sample = self.sections.sample
+        if not sample.design.neighbours.kinds:
+            return None
+        return Lookahead.fit(
+            sample.design, self.framing.of(sample)[0], self.sections.options.rng("lookahead")
         )
 
     @cached_property

@@ -20,7 +20,7 @@ def reweighted(walk: Walk, slopes: dict[int, np.ndarray]) -> Walk:
     """With each move weighted by 1/σ̂(Z)²: feasible generalised least squares (Aitken 1935)."""
     moves = walk.process.moves.copy()
     for fold, batch, _ in walk.route.transitions:
-        here = walk.columns(fold, batch, walk.logged[batch.nodes])
+        here = walk.as_logged(fold, batch)
         moves[batch.rows] /= np.clip(here @ slopes[fold], *SPREADS) ** 2
     return replace(
         walk, process=replace(walk.process, moves=moves * walk.process.moves.sum() / (moves.sum() or 1))

@@ -8,17 +8,21 @@ import numpy as np
 from knockon.data.history import with_history
 from knockon.data.log import Log
 from knockon.estimators.fitted_q.precision import reweighted
-from knockon.estimators.fitted_q.walk import Draws, Route, Walk
+from knockon.estimators.fitted_q.walk import Route, Walk
 from knockon.nuisance.basis import CURVED
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.sections import Section, Task
 from knockon.nuisance.prediction import draws
-from knockon.nuisance.q_function.features import KernelBasis, QBasis
+from knockon.nuisance.q_function.features import Acting, KernelBasis, QBasis
+from knockon.nuisance.q_function.lookahead import Lookahead
 from knockon.nuisance.q_function.process import Process, Setting
 from knockon.options import Options
 from knockon.policies import Decision, Policy
 from knockon.policies.probing import decide_after, reads_the_step
+
+Draws = list[tuple[np.ndarray, np.ndarray]]
+"""A policy's encoded actions for all rows, each with its chance for each row."""
 
 
 class Framing(NamedTuple):
@@ -51,6 +55,7 @@ class Question:
     """None stands for the logging policy, whose value needs neither its actions nor a model of them."""
     behaviour: Behaviour | None
     options: Options
+    lookahead: Lookahead | None = None
     varying: np.ndarray | None = None
     """The parts of the policy's encoded choice that are features. It jumps with the state, and so do its
     weights."""
@@ -94,8 +99,22 @@ class Question:
     def walk(self, section: Section, decision: Decision | None) -> Walk:
         assert self.basis is not None
         (process, route), (design, choices) = self.framing.of(section), self._design(section, decision)
-        walk = Walk(route, process, self.basis.on(design, process), design.actions, choices)
+        logged, *chosen = self._acting(section, design.actions, choices)
+        chances = [chance for _, chance in choices]
+        walk = Walk(
+            route, process, self.basis.on(design, process), logged, list(zip(chosen, chances, strict=True))
+        )
         return walk if self.noise is None else reweighted(walk, self.noise)
+
+    def _acting(self, section: Section, logged: np.ndarray, choices: Draws) -> list[Acting]:
+        """The logged actions, and then each of the choices."""
+        first = [logged, *(actions for actions, _ in choices)]
+        if self.lookahead is None:
+            return [Acting(actions, actions[:, :0]) for actions in first]
+        then = _mean(choices)
+        if self.reacts(section.log):  # its choice would give the logged action away
+            then[:] = then.mean(axis=0)
+        return list(map(Acting, first, self.lookahead.rewards(section.design, first, then)))
 
     def _draws(self, section: Section, decision: Decision) -> Draws:
         rng, joint = self.options.rng("draws" + section.name), bool(section.design.neighbours.kinds)

@@ -117,11 +117,13 @@ class Inquiry:
         """Weighted least squares, with weights that read only the state and action.
 
         If that predicts worse, the residuals were no noise but the columns' own errors, and the first fit
-        stays. In a table, a cell's rows are all alike, so no weighting could change the fit.
+        stays. In a table, a cell's rows are all alike, so no weighting could change the fit. On a graph the
+        residuals are mostly those of far units.
         """
         basis = self.question.basis
         if (
             not (isinstance(basis, QBasis) and basis.smooth)
+            or self.sections.sample.log.neighbours.kinds
             or (noise := noise_slopes(self.walk, fit)) is None
         ):
             return self, fit
@@ -154,7 +156,7 @@ class Inquiry:
                 support.judge(even, sections.dependence),
                 _judge_unlogged(fit),
             )
-            rough = fit.rough and not log.neighbours.kinds
+            rough = fit.rough
             verdict = worst(ROUGH, verdict) if rough else verdict
             verdict = worst(verdict, UNTIMED) if self.walk.columns.dated and not setting.timed else verdict
             verdict = (

@@ -8,12 +8,9 @@ import numpy as np
 
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.batches import Batch, cut, split
-from knockon.nuisance.q_function.features import Columns
+from knockon.nuisance.q_function.features import Acting, Columns
 from knockon.nuisance.q_function.lstd import LSTD, Sums, solve
 from knockon.nuisance.q_function.process import Process, Setting
-
-Draws = list[tuple[np.ndarray, np.ndarray]]
-"""A policy's encoded actions for all rows, each with its chance for each row."""
 
 
 class Route(NamedTuple):
@@ -46,13 +43,16 @@ class Walk:
     route: Route
     process: Process
     columns: Columns
-    logged: np.ndarray
-    choices: Draws
+    logged: Acting
+    choices: list[tuple[Acting, np.ndarray]]
+    """Each with its chance for each row."""
+
+    def as_logged(self, fold: int, batch: Batch) -> np.ndarray:
+        return self.columns(fold, batch, self.logged)
 
     def expected(self, fold: int, batch: Batch) -> np.ndarray:
         return sum(  # type: ignore[return-value]
-            self.columns(fold, batch, actions[batch.nodes]) * chance[batch.rows, None]
-            for actions, chance in self.choices
+            self.columns(fold, batch, acting) * chance[batch.rows, None] for acting, chance in self.choices
         )
 
     def transitions(self) -> Iterator[tuple[int, Batch, np.ndarray, np.ndarray]]:
@@ -60,7 +60,7 @@ class Walk:
         for fold, batch, following in self.route.transitions:
             after = self.expected(fold, following)
             after[self.process.successor[batch.rows] < 0] = 0
-            yield fold, batch, self.columns(fold, batch, self.logged[batch.nodes]), after
+            yield fold, batch, self.as_logged(fold, batch), after
 
     def start(self) -> np.ndarray:
         """The mean columns at the start, or this part's share of them."""
@@ -124,7 +124,7 @@ class QFit:
 
     def at_start(self, walk: Walk) -> np.ndarray:
         """The out-of-fold value of each starting row, and 0 for the others."""
-        values = np.zeros(len(walk.logged))
+        values = np.zeros(len(walk.process.step))
         for fold, batch in walk.route.starts:
             values[batch.rows] = walk.expected(fold, batch) @ self.without.get(fold, self.whole).q[0]
         return values
@@ -143,7 +143,7 @@ class QFit:
         weight, correction, residual, unexpected, unshrunk = np.zeros((5, len(process.step)))
         for fold, batch, here, after in walk.transitions():
             rows, fit, q = batch.rows, self.without[fold], next_q[fold].T
-            tests = here if other is None else other.columns(fold, batch, other.logged[batch.nodes])
+            tests = here if other is None else other.as_logged(fold, batch)
             weight[rows], unshrunk[rows] = np.stack([on_rewards, plain]) @ tests.T * process.earns[rows]
             innovation = ((tests @ on_moves.T) * (after @ q - here @ (fit.onward @ q))).sum(axis=1)
             residual[rows] = unexpected[rows] = (process.reward[rows] - here @ fit.reward) * (

@@ -20,9 +20,16 @@ LEARNED = 0.1
 MOST_CELLS = 300
 ROWS_PER_CELL = 5
 MOST_MARKED_STEPS = 100
-
-
 WAVES = 256
+
+
+class Acting(NamedTuple):
+    """One way for all rows to act."""
+
+    actions: np.ndarray
+    """Encoded."""
+    ahead: np.ndarray
+    """On a graph, the rewards that `Lookahead` foresees after them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +109,9 @@ class Columns:
     def _cells(self) -> int:
         return len(self.basis.table) * (self.design.actions.shape[1] + 1)
 
-    def __call__(self, fold: int, batch: Batch, actions: np.ndarray) -> np.ndarray:
-        """Rows × columns, the constant first, from the encoded actions of the batch's nodes."""
+    def __call__(self, fold: int, batch: Batch, acting: Acting) -> np.ndarray:
+        """Rows × columns, the constant first."""
+        actions = acting.actions[batch.nodes]
         if self.kernel:
             return self.kernel.with_constant(self.embed(batch, actions))
         rows, own = batch.rows, actions[: len(batch.rows)]
@@ -115,7 +123,7 @@ class Columns:
         smooth = self._smooth(fold % 2, batch, actions)
         telling = (cells if self._cells else smooth[:, 1:])[:, None, : self.basis.crossed]
         crossed = (steps[:, :, None] * telling).reshape(len(rows), -1)
-        return np.hstack([smooth, crossed, cells, steps], dtype=np.float64)
+        return np.hstack([smooth, acting.ahead[rows], crossed, cells, steps], dtype=np.float64)
 
     def embed(self, batch: Batch, actions: np.ndarray) -> np.ndarray:
         states, smooth = self.design.features[batch.nodes], self.basis.smooth

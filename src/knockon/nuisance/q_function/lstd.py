@@ -39,10 +39,11 @@ class Sums(NamedTuple):
     @classmethod
     def of(cls, process: Process, rows: np.ndarray, here: np.ndarray, after: np.ndarray) -> Self:
         earns, moves = process.earns[rows], process.moves[rows]
-        weighted, odd = here.T * moves, earns != moves
-        gram = weighted @ here
+        root, odd = np.sqrt(moves)[:, None], earns != moves
+        scaled = here * root
+        gram = scaled.T @ scaled  # of one array with itself, which BLAS does in half the time
         extra = (here[odd].T * (earns - moves)[odd]) @ here[odd]
-        return cls(gram + extra, (earns * process.reward[rows]) @ here, gram, weighted @ after)
+        return cls(gram + extra, (earns * process.reward[rows]) @ here, gram, scaled.T @ (after * root))
 
     def plus(self, other: Self, sign: int = 1) -> Self:
         return type(self)(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
