@@ -267,7 +267,7 @@ def markdowns(rng):
     del table["listed"]
     declared = {"terminal": "last", "propensity": "p"}
     log = roles(["asking", "saves"], columns=table, episode="unit", time="step", **declared)
-    question = {"policies": {"when_quiet": "saves < 5", "never": "0"}}
+    question = {"policies": {"when_quiet": "saves < 5", "never": "0"}, "horizon": 5}
     target = truth(shop_floor, 1_000_000, 5, policy=below, pair=(5, 0))
     return log, question, target, (gains.mean(), 1.96 * gains.std() / np.sqrt(4000))
 

@@ -42,13 +42,19 @@ def chance_of_an_effect(z: np.ndarray) -> float:
 
 
 def average_over_reach(
-    slopes: np.ndarray, noise: np.ndarray, factor: np.ndarray, edges: np.ndarray, hidden: np.ndarray
+    slopes: np.ndarray,
+    noise: np.ndarray,
+    factor: np.ndarray,
+    edges: np.ndarray,
+    hidden: np.ndarray,
+    possible: float = 1.0,
 ) -> Reach:
     """The whitened `slopes` are `factor`ᵀ·θ plus errors with the covariance `noise`. Window m holds the lags
     from `edges`[m] to before `edges`[m + 1].
 
     `hidden` is the share of the residual that a hidden state of each time scale makes. Actions may move such
-    a state,     so every K has a response at its scale, which grows with the odds of that share.
+    a state, so every K has a response at its scale, which grows with the odds of that share. Any response is
+    `possible` only with that chance.
     """
     count, spread = len(slopes), np.linalg.cholesky(noise)
     z, seen = np.linalg.solve(spread, slopes), np.linalg.solve(spread, factor.T)
@@ -59,13 +65,13 @@ def average_over_reach(
     shared = shapes[..., None] * shapes[..., None, :]
     priors = seen @ (shared * (1 + np.eye(count))) @ seen.T
     priors /= 2 * ((shapes @ seen.T) ** 2).sum(axis=-1)[..., None, None]
-    always = HIDDEN_SIZE**2 * np.tensordot(hidden / (1 - hidden.sum()), priors.mean(axis=1), 1)
+    always = possible * HIDDEN_SIZE**2 * np.tensordot(hidden / (1 - hidden.sum()), priors.mean(axis=1), 1)
     priors = (priors[:, :, None] * SIZES[:, None, None] ** 2).reshape(-1, count, count)
     priors = always + np.concatenate([0 * priors[:1], priors])
 
     scales = 1 / np.arange(1, count + 1) ** 2
     each = (len(priors) - 1) // count
-    scales *= (1 - NONE) / scales.sum()
+    scales *= (1 - NONE) * max(possible, 1e-9) / scales.sum()
     chance = np.r_[1 - scales.sum(), np.repeat(scales / each, each)]
     precisions = np.linalg.inv(priors + np.eye(count))
     posterior = special.softmax(np.log(chance) + (np.linalg.slogdet(precisions)[1] - precisions @ z @ z) / 2)

@@ -87,11 +87,15 @@ class CarryOver:
     """From the columns to the windows, made orthonormal and orthogonal to the controls."""
     slopes: np.ndarray
     reaches: list[Reach]
-    """For each column of the action: a unit's own, then its neighbours'."""
+    """For each column of the action: a unit's own, then its neighbours', then theirs."""
+    weight: float
 
     @classmethod
-    def fit(cls, sums: Sums, edges: np.ndarray, families: int) -> Self:
-        """The first control is the constant."""
+    def fit(cls, sums: Sums, edges: np.ndarray, families: int, width: int = 1, far: bool = False) -> Self:
+        """The first control is the constant. The first `width` families are a unit's own.
+
+        If the last are those of `far` units, they can matter only as far as the neighbours' do.
+        """
         grams, count = sums.grams[sums.grams[:, 0, 0] > 0], len(edges) - 1
         gram, controls = grams.sum(axis=0), grams.shape[1] - 1 - families * count
         # A thousandth of a row's worth keeps apart windows that the design made equal.
@@ -112,16 +116,24 @@ class CarryOver:
         np.fill_diagonal(noise, variance)
         parts = [slice(first, first + count) for first in range(0, len(slopes), count or 1)]
         own, hidden = factor[controls:, controls:], _hidden(sums.memory + np.zeros((2, count)))
-        return cls(
-            whitening,
-            slopes,
-            [average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden) for at in parts],
-        )
+        reaches: list[Reach] = []
+        for index, at in enumerate(parts):
+            passed_on = far and index >= families - width and edges[0] == 1
+            possible = max(each.chances.sum() for each in reaches[width:]) if passed_on else 1.0
+            reaches.append(
+                average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden, possible)
+            )
+        return cls(whitening, slopes, reaches, float(gram[0, 0]))
 
     @property
     def coefficients(self) -> np.ndarray:
         """The residual's posterior mean, as a function of the columns."""
         return self._joined("shrinkage") @ self.slopes @ self.whitening
+
+    @property
+    def size(self) -> float:
+        """The root mean square of that."""
+        return float(np.linalg.norm(self._joined("shrinkage") @ self.slopes) / np.sqrt(self.weight or 1))
 
     @property
     def chance(self) -> float:

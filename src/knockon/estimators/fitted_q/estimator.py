@@ -25,7 +25,6 @@ from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
 from knockon.inference.reach import LIKELY
 from knockon.nuisance.behaviour.linear import Behaviour
-from knockon.nuisance.carry_over import CarryOver
 from knockon.nuisance.design.sections import Sections
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.q_function.features import basis_for
@@ -126,7 +125,7 @@ class FittedQEstimator:
             [np.ones(len(log)), design.actions, design.features[:, :WIDEST], innovations.windows(log, design)]
         )
         (sums,) = innovations.sums(section, columns, residual[:, None], design.weight)
-        found = CarryOver.fit(sums, innovations.edges, innovations.families)
+        found = innovations.project(sums)
         return found.chance > LIKELY or found.hidden > HIDDEN
 
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:

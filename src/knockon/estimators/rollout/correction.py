@@ -20,11 +20,14 @@ from knockon.inference.folds import FOLDS
 from knockon.inference.influence import BIAS, Influence, Source
 from knockon.inference.reach import PLAIN, chance_of_an_effect
 from knockon.inference.variance import variance_of
-from knockon.nuisance.carry_over import CarryOver, Sums, window_means
+from knockon.nuisance.carry_over import CarryOver, Sums
 from knockon.nuisance.design.sections import merged
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.riesz import Representer, Riesz
+
+FIT_ERROR = 0.01
+"""About what a network leaves of a target with no noise, relative to the target's spread."""
 
 
 class Aim(NamedTuple):
@@ -36,6 +39,8 @@ class Aim(NamedTuple):
     costates: np.ndarray
     moved: np.ndarray
     """Steps × states: how far they are from their logged values."""
+    drift: np.ndarray
+    """For each target: what the rollouts' residuals added to the value, beyond the logged ones."""
 
 
 class Correction(NamedTuple):
@@ -49,17 +54,20 @@ class Corrector:
     equations: Equations
     riesz: list[Riesz]
     carry_over: list[CarryOver]
-    """These two have an entry for each target."""
+    like_outcome: np.ndarray
+    """The squared correlation of a residual with the outcome's. These three have an entry for each target."""
 
     @classmethod
-    def fit(cls, fit: OutcomeFit, innovations: Innovations) -> Self:
+    def fit(cls, fit: OutcomeFit, innovations: Innovations, residuals: np.ndarray) -> Self:
+        """The `residuals` are those of a sample."""
         equations = Equations(fit.regression, fit.exact, innovations)
         by_section = fit.sections.map(equations.sums, "Tracing earlier actions")
         sums = reduce(lambda some, others: list(map(Sums.plus, some, others)), by_section)
         return cls(
             equations,
             [Riesz(replace(fit, output=output, discord=0.0)) for output in range(len(fit.priors))],
-            [CarryOver.fit(each, innovations.edges, innovations.families) for each in sums],
+            list(map(innovations.project, sums)),
+            _like_the_first(residuals),
         )
 
     @property
@@ -67,27 +75,37 @@ class Corrector:
         """The likeliest time scale of the carry-over that is beyond doubt, in steps."""
         edges, found = (
             self.equations.innovations.edges,
-            (each for target in self.carry_over for each in target.reaches),
+            (each for target in self.felt for each in target.reaches),
         )
         return max(
             (int(edges[each.chances.argmax()]) for each in found if each.chances.sum() > PLAIN), default=0
         )
 
+    @property
+    def felt(self) -> list[CarryOver]:
+        """Where there is next to no noise, the fit's own small errors pass for carry-over."""
+        pairs = zip(self.carry_over, self.equations.regression.scale, strict=True)
+        return [each for each, scale in pairs if each.size > FIT_ERROR * scale]
+
     def aim(self, linear: Linear, gaps: Mapping[int, Any], model: Model) -> Aim:
         """`gaps` are those of `Returns`."""
         weights = model.step_weights
         innovations, width = self.equations.innovations, len(self.equations.exact)
-        means = np.zeros((len(weights), width + innovations.families + len(linear.earns)))
+        widths = [width, innovations.families, len(linear.earns), len(linear.earns)]
+        means, steps = np.zeros((len(weights), sum(widths))), np.arange(len(weights))
         for time, each in gaps.items():
             means[time] = each[:-1] / (each[-1] or 1)
-        steps, (columns, actions, moved) = (
-            np.arange(len(weights)),
-            np.split(means, [width, width + innovations.families], axis=1),
-        )
-        windows = window_means(actions, steps, steps, innovations.edges)
+        columns, actions, moved, drifts = np.split(means, np.cumsum(widths[:-1]), axis=1)
+        windows, costates = innovations.in_windows(actions, steps, steps), linear.costates(weights)
         if model.horizon.average:  # the policy has been followed for ever, however short the run-up
             windows[:] = np.repeat(weights @ actions, len(innovations.edges) - 1)
-        return Aim(linear, np.hstack([columns, windows]), linear.costates(weights), moved)
+        return Aim(
+            linear,
+            np.hstack([columns, windows]),
+            costates,
+            moved,
+            np.append(0, (costates[:, 1:] * drifts).sum(axis=0)),
+        )
 
     def linear_part(self, aim: Aim) -> np.ndarray:
         """For each fit: how far its slopes move the value, to first order."""
@@ -128,14 +146,14 @@ class Corrector:
             by_target = [
                 Influence(value, by_cell, {Source(f"bias {target}"): bias})
                 for target, (value, by_cell, bias) in enumerate(
-                    zip(sums.values.sum(axis=0), sums.by_cell.T, errors[name], strict=True)
+                    zip(sums.values.sum(axis=0) - aim.drift, sums.by_cell.T, errors[name], strict=True)
                 )
             ]
-            shrunk = self._shrinking(aim, by_target)
+            shrunk, chances = self._shrinking(aim, by_target)
             whole = Influence(
-                sums.values.sum(),
+                sums.values.sum() - aim.drift.sum(),
                 sums.by_cell.sum(axis=1),
-                {BIAS: np.concatenate(errors[name])},
+                {BIAS: np.concatenate(list(map(np.multiply, errors[name], np.sqrt(chances))))},
                 sums.shown * rare_size,
             )
             corrections[name] = Correction(
@@ -143,11 +161,13 @@ class Corrector:
             )
         return corrections
 
-    def _shrinking(self, aim: Aim, by_target: list[Influence]) -> Influence:
+    def _shrinking(self, aim: Aim, by_target: list[Influence]) -> tuple[Influence, np.ndarray]:
         """Takes off the share 1 − p of what reaches the value through each state, with p the chance that it
-        is moved.
+        is moved; and gives p for each target.
 
-        All of its noise stays in the interval, and so does the spread p·(1 − p) between the two answers.
+        All of its noise stays in the interval, and so does the spread p·(1 − p) between the two answers. Its
+        squared bias counts with the chance p. The effect on the outcome is never shrunk, so neither is that
+        on a state as far as it is the outcome under another name.
         """
         linear, dependence, weights = aim.linear, self.riesz[0].fit.sections.dependence, aim.costates[:, 0]
         pushes, found = linear.pushes(aim.moved), Influence(0.0, 0 * by_target[0].by_cell)
@@ -159,11 +179,18 @@ class Corrector:
             corrected[state], error = own.value, variance_of(own, dependence)
             if error and error.variance:
                 whole = (through[state] + own.value) / np.sqrt(error.variance)
-                chances[state] = chance_of_an_effect(
+                chance = chance_of_an_effect(
                     np.hstack([whole, *(self.riesz[at].plain_effects for at in targets)])
                 )
+                chances[state] = chance + (1 - chance) * self.like_outcome[targets].max()
         damped = linear.damped(chances).costates(weights)[:, 1:]
         parts = np.bincount(linear.state, (damped * pushes).sum(axis=0)) + corrected
-        return (found - float((1 - chances) @ parts)).with_error(
-            Source("unmoved"), np.sqrt(chances * (1 - chances)) * parts
-        )
+        shrunk = found - float((1 - chances) @ parts)
+        spread = np.sqrt(chances * (1 - chances)) * parts
+        return shrunk.with_error(Source("unmoved"), spread), np.append(1, chances[linear.state])
+
+
+def _like_the_first(residuals: np.ndarray) -> np.ndarray:
+    complete = residuals[np.isfinite(residuals).all(axis=1)]
+    squares = (complete**2).sum(axis=0)
+    return (complete[:, 0] @ complete) ** 2 / (squares[0] * squares + 1e-300)

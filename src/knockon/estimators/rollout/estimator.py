@@ -7,7 +7,7 @@ them up, and `correction` checks them against the residuals.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -96,9 +96,7 @@ class RolloutEstimator:
                 f"A washout of {options.washout} steps leaves no outcome. Make it shorter than a window."
             )
         fit, at_hand = OutcomeFit.of(sections, options.rng("fit"), LEAST_STRENGTH), sections.sample
-        spreads = Dynamics(
-            StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression
-        ).spreads()
+        dynamics = Dynamics(StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression)
         frames = int((sample.frame[-1] + 1) * len(data) / len(sample))
         innovations = Innovations.fit(
             sample, at_hand.design, fit.behaviour, history + 1, options.carry_over, frames
@@ -108,7 +106,7 @@ class RolloutEstimator:
             schema,
             fit.regression,
             fit.behaviour,
-            spreads,
+            dynamics.spreads(),
             innovations,
             usual,
             horizon,
@@ -116,7 +114,8 @@ class RolloutEstimator:
             paths.weights,
             options.portable(),
         )
-        return cls(fit, model, Corrector.fit(fit, innovations))
+        model.replay(at_hand, dynamics)
+        return cls(fit, model, Corrector.fit(fit, innovations, dynamics.targets - dynamics.expected))
 
     @property
     def log(self) -> Log:
@@ -144,9 +143,6 @@ class RolloutEstimator:
         }
         logged, weighed = weigh(self.outcome, solved, partial(_evenly, list(policies), sections.census))
         supports = {name: each.support(solved[name]) for name, each in weighed.items()}
-        backtest = model.backtest(sections.sample)
-        sound = self._soundness(backtest)
-
         corrections = corrector.correct(aims, logged.rare_size)
 
         def scores(name: str) -> Influence:
@@ -164,7 +160,7 @@ class RolloutEstimator:
         found = {}
         for name, policy in policies.items():
             support = supports[name].judge(logged.even, sections.dependence)
-            verdict = worst(self._familiarity(shared[name]), support, sound, self._timing(policy))
+            verdict = worst(self._familiarity(shared[name]), support, self._soundness, self._timing(policy))
             found[name] = (
                 never_logged(unseen) if (unseen := totals[name].unseen) else Finding(values[name], verdict)
             )
@@ -185,7 +181,7 @@ class RolloutEstimator:
                     name: each.effective_blocks(sections.dependence) for name, each in supports.items()
                 },
                 "fit": held_out_fit(logged),
-                "backtest": backtest,
+                "backtest": dict(self._backtest),
             },
         )
 
@@ -216,7 +212,10 @@ class RolloutEstimator:
         return total.influence()
 
     def _notes(self) -> tuple[str, ...]:
-        history, chance = self.model.schema.history, max(each.chance for each in self.corrector.carry_over)
+        history, chance = (
+            self.model.schema.history,
+            max((each.chance for each in self.corrector.felt), default=0),
+        )
         notes = {
             f"The model remembers the last {history} steps.": history,
             "Earlier actions matter in ways that the covariates do not show. The answer "
@@ -224,7 +223,13 @@ class RolloutEstimator:
         }
         return tuple(note for note, applies in notes.items() if applies)
 
-    def _soundness(self, backtest: Mapping[str, float]) -> Verdict:
+    @cached_property
+    def _backtest(self) -> dict[str, float]:
+        return self.model.backtest(self.outcome.sections.sample)
+
+    @cached_property
+    def _soundness(self) -> Verdict:
+        backtest = self._backtest
         if not backtest["r_squared"] > -1:
             reason = (
                 f"Forecasts of held-out steps are far worse than a constant (R² {backtest['r_squared']:.1f})."
@@ -240,7 +245,7 @@ class RolloutEstimator:
         if (
             outlasts
             and self.model.options.carry_over is None
-            and max(each.slowest for each in self.corrector.carry_over) > 0.5
+            and any(each.slowest > 0.5 for each in self.corrector.felt)
         ):
             return UNSETTLED
         design = self.outcome.design

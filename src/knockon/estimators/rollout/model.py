@@ -57,10 +57,12 @@ class Model:
     step_weights: np.ndarray
     options: Options
 
-    def replay(self, section: Section) -> Replay:
+    def replay(self, section: Section, ready: Dynamics | None = None) -> Replay:
+        """The section keeps it. Its dynamics may be `ready`, with their predictions made."""
+
         def make() -> Replay:
             layout = StepFeatures(section.log, self.schema)
-            dynamics = Dynamics(layout, section.design, section.targets, self.regression)
+            dynamics = ready or Dynamics(layout, section.design, section.targets, self.regression)
             return Replay(dynamics, self.behaviour, self.spreads, self.innovations, self.usual)
 
         return section.once(self.innovations, make)

@@ -53,7 +53,8 @@ class Step(NamedTuple):
     actions: np.ndarray
     outcome: np.ndarray
     gap: np.ndarray | float = 0.0
-    """Weighted sums, less the `lenders`' own, of the regression's columns the innovations and the states."""
+    """Weighted sums, less the `lenders`' own: of the regression's columns, the innovations, the states, and
+    the states' residuals."""
     unseen: str | None = None
     response: np.ndarray | None = None
     """Rollouts × (states, targets): the mean change in each, when one state is nudged."""
@@ -114,6 +115,8 @@ class Replay:
                 outcome = played.predicted[:, 0] + np.nan_to_num(seen[:, 0] - expected[:, 0])
                 rescaled = self._rescaled(scene, now, played, seen, expected)
                 carried[name] = self._move(scene, now, played, outcome, rescaled, expected)
+                moved = self._moved(stage, now) * (lenders is stage.rows)
+                drift = self._drift(stage, now, carried[name], played.predicted, seen - expected)
                 response = self._response(policy, scene, now, played) if nudge and now.states else None
                 yield Step(
                     name,
@@ -123,7 +126,7 @@ class Replay:
                     played.features,
                     played.actions,
                     outcome,
-                    np.append(played.sums - usual, self._moved(stage, now) * (lenders is stage.rows)),
+                    np.concatenate([played.sums - usual, moved, drift]),
                     played.unseen,
                     response,
                 )
@@ -228,17 +231,28 @@ class Replay:
         )
         return np.concatenate([np.zeros(0), *(weight @ np.nan_to_num(each) for each in changes)])
 
+    def _drift(
+        self, stage: Stage, now: Carried, then: Carried, predicted: np.ndarray, logged: np.ndarray
+    ) -> np.ndarray:
+        """What bounds, draws and fresh noise added to the states, beyond their `logged` residuals."""
+        added = (
+            np.nan_to_num(state.targets(now.states[state.name], then.states[state.name]) - predicted[:, at])
+            - np.nan_to_num(logged[:, at])
+            for state, at in self.dynamics.layout.outputs
+        )
+        return np.concatenate([np.zeros(0), *(self.weight[stage.rows] @ each for each in added)])
+
     def _rescaled(
         self, scene: _Scene, now: Carried, played: _Played, seen: np.ndarray, expected: np.ndarray
     ) -> np.ndarray:
-        """The `seen` targets, with each number's residual at the size that it has where the policy goes."""
+        """The `seen` targets, with each number's residual as it would be where the policy goes."""
         layout, log, seen = self.dynamics.layout, self.dynamics.layout.log, seen.copy()
         rng = np.random.default_rng([*scene.seed, 3])
         actions, logged = log.space.encode(played.actions), self.dynamics.design.actions[scene.lenders]
         for state, at in layout.outputs:
             if spread := self.spreads.get(state.name):
-                here = spread(now.states[state.name] + played.predicted[:, at.start], actions)
-                there = spread(log.columns[state.name][scene.lenders] + expected[:, at.start], logged)
+                here = spread.at(now.states[state.name] + played.predicted[:, at.start], actions)
+                there = spread.at(log.columns[state.name][scene.lenders] + expected[:, at.start], logged)
                 residual = (seen - expected)[:, at.start]
                 seen[:, at.start] += spread.carried(residual, there, here, rng) - residual
         return seen

@@ -10,7 +10,7 @@ from knockon.data.history import HISTORIES, actions_persist, predecessors, serie
 from knockon.data.log import Log
 from knockon.data.neighbours import Neighbours
 from knockon.nuisance.behaviour.linear import Behaviour
-from knockon.nuisance.carry_over import WIDEST, Sums, memories, window_edges, window_means
+from knockon.nuisance.carry_over import WIDEST, CarryOver, Sums, memories, window_edges, window_means
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.sections import Section
 
@@ -24,6 +24,8 @@ class Innovations:
     """None where the chance is taken to be the same for all."""
     mean: np.ndarray
     kinds: int
+    far: bool
+    """Whether the neighbours' neighbours are followed too. In groups they are the same units."""
     edges: np.ndarray
 
     @classmethod
@@ -40,19 +42,38 @@ class Innovations:
         ages = series(predecessors(log), log.unit)[1]
         longest = int(min(ages.max(), max(frames / 4, HISTORIES[-1]), frames * max(apart, 1) / WINDOWS))
         edges = window_edges(first, longest if last is None else min(last, longest))
-        return cls(behaviour if reacts else None, design.actions.mean(axis=0), design.neighbours.kinds, edges)
+        kinds = design.neighbours.kinds
+        far = bool(kinds) and not design.neighbours.shared
+        return cls(behaviour if reacts else None, design.actions.mean(axis=0), kinds, far, edges)
 
     @property
     def families(self) -> int:
-        return min(len(self.mean), WIDEST) * (1 + self.kinds)
+        return self.width * (1 + self.kinds + self.far)
+
+    @property
+    def width(self) -> int:
+        return min(len(self.mean), WIDEST)
 
     def own(self, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return (actions - (self.behaviour.expected(features) if self.behaviour else self.mean))[:, :WIDEST]
 
     def of(self, features: np.ndarray, actions: np.ndarray, neighbours: Neighbours) -> np.ndarray:
-        """Rows × families: a unit's own, and then its neighbours' mean."""
+        """Rows × families: a unit's own, its neighbours' mean, and the mean of theirs."""
         own = self.own(features, actions)
-        return np.hstack([own, neighbours.mean(own).reshape(len(own), -1)]) if self.kinds else own
+        if not self.kinds:
+            return own
+        near = neighbours.mean(own)
+        far = [neighbours.mean(near.mean(axis=1)).mean(axis=1)] if self.far else []
+        return np.hstack([own, near.reshape(len(own), -1), *far])
+
+    def in_windows(self, values: np.ndarray, order: np.ndarray, age: np.ndarray) -> np.ndarray:
+        """The model remembers nothing of far units, so their windows begin at the first lag."""
+        near, far = np.split(values, [self.width * (1 + self.kinds)], axis=1)
+        pairs = (near, self.edges), (far, self.edges - self.edges[0] + 1)
+        return np.hstack([window_means(some, order, age, edges) for some, edges in pairs])
+
+    def project(self, sums: Sums) -> CarryOver:
+        return CarryOver.fit(sums, self.edges, self.families, self.width, self.far)
 
     def sums(
         self,
@@ -78,4 +99,4 @@ class Innovations:
 
     def windows(self, log: Log, design: Design) -> np.ndarray:
         values = self.of(design.features, design.actions, design.neighbours)
-        return window_means(values, *series(predecessors(log), log.unit), self.edges)
+        return self.in_windows(values, *series(predecessors(log), log.unit))

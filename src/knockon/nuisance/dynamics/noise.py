@@ -1,65 +1,105 @@
-"""How the size of a state's residual depends on where the state is going, and on the action."""
+"""How the size and the shape of a state's residual depend on where the state is going, and on the action."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 KNOTS = (0.002, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.998)
-SMOOTHING = 30.0
-"""The penalty on a difference between neighbouring knots, and on each slope, in rows' worth."""
+SMOOTHING = 30
+"""In rows' worth: the penalty on each difference in size, and the say of the other stretches in a shape."""
 SAMPLE = 50_000
+SCORES = np.linspace(-3.2, 3.2, 33)
+EVENLY = special.ndtri((np.arange(500) + 0.5) / 500)
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """A distribution for each stretch of a state's range. Its quantiles are linear between normal
+    `SCORES`."""
+
+    quantiles: np.ndarray
+    """Stretches × scores."""
+
+    @classmethod
+    def fit(cls, values: np.ndarray, stretch: np.ndarray, count: int) -> Self:
+        pooled = np.quantile(values, (np.arange(SMOOTHING) + 0.5) / SMOOTHING)
+        some = (np.append(values[stretch == each], pooled) for each in range(count))
+        return cls(np.array([np.quantile(each, special.ndtr(SCORES)) for each in some]))
+
+    def score(self, values: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """Φ⁻¹(F(value)). The stretches are laid end to end, so that one interpolation serves them all."""
+        apart = (np.ptp(self.quantiles) + 1) * np.arange(len(self.quantiles))
+        inside = values.clip(self.quantiles[stretch, 0], self.quantiles[stretch, -1]) + apart[stretch]
+        return np.interp(inside, (self.quantiles + apart[:, None]).ravel(), np.tile(SCORES, len(apart)))
+
+    def centred(self, score: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """The quantile at a score, less the mean."""
+        place = (score.clip(SCORES[0], SCORES[-1]) - SCORES[0]) / (SCORES[1] - SCORES[0])
+        below = np.minimum(place.astype(int), len(SCORES) - 2)
+        low, high = self._centred[stretch, below], self._centred[stretch, below + 1]
+        return low + (place - below) * (high - low)
+
+    @cached_property
+    def _centred(self) -> np.ndarray:
+        return np.array([each - np.interp(EVENLY, SCORES, each).mean() for each in self.quantiles])
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """log E|e| = g(μ) + A·b, with μ the expected next value and g piecewise linear.
+    """e = σ·ε, where log σ = g(μ) + A·b, with μ the expected next value and g piecewise linear.
 
-    It is a gamma regression of the absolute residuals: a variance function (Davidian and Carroll 1987).
+    That is a gamma regression of the absolute residuals: a variance function (Davidian and Carroll 1987).
+    Between each two knots of g, ε has a shape of its own.
     """
 
     knots: np.ndarray
     heights: np.ndarray
     slopes: np.ndarray
-    shape: np.ndarray
-    """Evenly spaced quantiles of the residuals over their relative size, with a mean of 0."""
+    shapes: Shapes
 
     @classmethod
     def fit(cls, level: np.ndarray, actions: np.ndarray, residual: np.ndarray) -> Self:
         rows = np.flatnonzero(np.isfinite(level + residual))
         rows = np.random.default_rng(0).permutation(rows)[:SAMPLE]
-        size = np.abs(residual[rows])
-        if not size.any():
-            return cls(np.zeros(1), np.zeros(1), np.zeros(actions.shape[1]), np.zeros(1))
-        size, knots = size / size.mean(), np.unique(np.quantile(level[rows], KNOTS))
-        hats = np.column_stack([np.interp(level[rows], knots, each) for each in np.eye(len(knots))])
-        columns = np.hstack([hats, actions[rows]])
-        penalised = np.delete(
-            np.eye(columns.shape[1])
-            - np.eye(columns.shape[1], k=1) * (np.arange(columns.shape[1]) < len(knots)),
-            len(knots) - 1,
-            axis=0,
-        )
+        level, actions, residual = level[rows], actions[rows], residual[rows]
+        if not residual.any():
+            nothing = Shapes(np.zeros((2, len(SCORES))))
+            return cls(np.zeros(1), np.zeros(1), np.zeros(actions.shape[1]), nothing)
+        size, knots = np.abs(residual) / np.abs(residual).mean(), np.unique(np.quantile(level, KNOTS))
+        columns = np.column_stack([*(np.interp(level, knots, each) for each in np.eye(len(knots))), actions])
+        identity = np.eye(columns.shape[1])
+        penalised = np.vstack([np.diff(identity[: len(knots)], axis=0), identity[len(knots) :]])
         penalty = SMOOTHING * penalised.T @ penalised
         curvature, fitted = columns.T @ columns + penalty, np.zeros(columns.shape[1])
         for _ in range(12):  # Fisher scoring, in steps of at most 1
-            step = np.linalg.solve(
-                curvature, columns.T @ (size * np.exp(-columns @ fitted) - 1) - penalty @ fitted
-            )
-            fitted += step.clip(-1, 1)
-        shape = np.quantile(residual[rows] * np.exp(-columns @ fitted), np.linspace(0.001, 0.999, 500))
-        return cls(knots, fitted[: len(knots)], fitted[len(knots) :], shape - shape.mean())
+            score = columns.T @ (size * np.exp(-columns @ fitted) - 1) - penalty @ fitted
+            fitted += np.linalg.solve(curvature, score).clip(-1, 1)
+        shapes = Shapes.fit(
+            residual * np.exp(-columns @ fitted), np.searchsorted(knots, level), len(knots) + 1
+        )
+        return cls(knots, fitted[: len(knots)], fitted[len(knots) :], shapes)
+
+    def at(self, level: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """σ, and the stretch."""
+        size = np.exp(np.interp(level, self.knots, self.heights) + actions @ self.slopes)
+        return size, np.searchsorted(self.knots, level)
 
     def carried(
-        self, residual: np.ndarray, there: np.ndarray, here: np.ndarray, rng: np.random.Generator
+        self,
+        residual: np.ndarray,
+        there: tuple[np.ndarray, np.ndarray],
+        here: tuple[np.ndarray, np.ndarray],
+        rng: np.random.Generator,
     ) -> np.ndarray:
-        """A residual of the size `there`, at the size `here`.
+        """A residual that was logged `there`, with its rank kept and the size and shape that it has `here`.
 
-        It is scaled down but never up, which would magnify the model's own error. Fresh noise makes up the
-        rest.
+        It is never scaled up, which would magnify the model's own error. Fresh noise makes up the rest.
         """
-        fresh = rng.choice(self.shape, len(residual)) * np.sqrt(np.maximum(here**2 - there**2, 0))
-        return residual * np.minimum(here / there, 1) + fresh
-
-    def __call__(self, level: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return np.exp(np.interp(level, self.knots, self.heights) + actions @ self.slopes)
+        (was, was_in), (size, stretch), shapes = there, here, self.shapes
+        score, kept = shapes.score(np.nan_to_num(residual / was), was_in), np.minimum(was / size, 1)
+        mixed = kept * score + np.sqrt(1 - kept**2) * rng.normal(size=len(score))
+        beyond = residual - was * shapes.centred(score, was_in)
+        return size * shapes.centred(mixed, stretch) + beyond * np.minimum(size / was, 1)
