@@ -6,6 +6,7 @@ from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.estimators.findings import Findings
 from knockon.inference.dependence import FEWEST_BLOCKS
+from knockon.nuisance.design.sections import Sections
 from knockon.options import Options
 
 
@@ -26,6 +27,17 @@ def estimand(data: Dataset, horizon: Horizon, findings: Findings) -> str:
     return (
         f"The {subject},{which}{start} had the policy been followed throughout. {findings.rests_on}".strip()
     )
+
+
+def absorbed(sections: Sections) -> str:
+    """What the effects of periods take with them."""
+    if (
+        "period" not in sections.data.assignment.groupings.roles
+        or not sections.sample.design.neighbours.kinds
+    ):
+        return ""
+    period = "at a step" if sections.sample.log.sequential else "of an episode"
+    return f"A spillover that reaches all units {period} alike is not counted."
 
 
 def assignment_of(data: Dataset) -> str:

@@ -90,7 +90,7 @@ class Regime:
 
     @classmethod
     def for_rows(cls, rows: int) -> Self:
-        budget = 8e6 * np.clip(rows / 5e6, 1, 16) ** 0.5
+        budget = 6e6 * np.clip(rows / 5e6, 1, 16) ** 0.5
         seen = min(max(50 * rows, 60_000), 1200 * rows ** (2 / 3), budget)
         batch = 128 if rows < 20_000 else 256
         return cls(32 if rows < 50_000 else 48, batch, int(seen / batch), min(0.5, 1200 / rows), budget)

@@ -14,6 +14,7 @@ from knockon.estimators.findings import Finding, Findings, never_logged
 from knockon.estimators.one_shot.scores import Scenarios, Score, Scores, score_scenarios
 from knockon.estimators.one_shot.targets import Targeted
 from knockon.estimators.plain import Regressors, between_arms, change_between, plain_regression
+from knockon.estimators.wording import absorbed
 from knockon.inference.dependence import FEWEST_BLOCKS
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, judge_actions, worst
@@ -30,7 +31,6 @@ from knockon.policies import Decision, Policy
 from knockon.results.estimates import LOGGED
 
 MOST_MARKED_STRATA = 16
-ABSORBED = "A spillover that reaches all units of an episode alike is not counted."
 LINGERS = (
     "Earlier actions still move the outcome, which this answer leaves out. Name {!r} as `time`, "
     "in place of `episode`."
@@ -110,10 +110,7 @@ class OneShotEstimator:
                 "bias_scale": {name: each.bias_scale for name, each in scores.items()},
                 "fit": held_out_fit(logged),
             },
-            rests_on=ABSORBED
-            * bool(
-                "period" in sections.data.assignment.groupings.roles and self.outcome.design.neighbours.kinds
-            ),
+            rests_on=absorbed(sections),
             plain=between_arms(
                 {name: targeted.decision(name, sections.sample) for name in policies}, self.plain
             ),

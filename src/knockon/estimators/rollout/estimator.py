@@ -24,6 +24,7 @@ from knockon.estimators.rollout.model import Model, Policies
 from knockon.estimators.rollout.paths import LONGEST_RUN_UP, Paths, Span
 from knockon.estimators.rollout.replay import Replay
 from knockon.estimators.rollout.returns import Returns, Total
+from knockon.estimators.wording import absorbed
 from knockon.inference.dependence import FEWEST_BLOCKS
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Verdict, worst
@@ -97,7 +98,7 @@ class RolloutEstimator:
             )
         fit, at_hand = OutcomeFit.of(sections, options.rng("fit"), LEAST_STRENGTH), sections.sample
         dynamics = Dynamics(StepFeatures(sample, schema), at_hand.design, at_hand.targets, fit.regression)
-        frames = int((sample.frame[-1] + 1) * len(data) / len(sample))
+        frames = int(sample.frame[-1] + 1) * len(data) // len(sample)
         innovations = Innovations.fit(
             sample, at_hand.design, fit.behaviour, history + 1, options.carry_over, frames
         )
@@ -170,6 +171,7 @@ class RolloutEstimator:
             sections.dependence,
             found,
             notes=self._notes(),
+            rests_on=absorbed(sections),
             by_step={name: by_step(name) for name in totals if not average},
             by_unit={
                 name: each.by_unit.shifted(1, corrections[name].influence.value)

@@ -23,7 +23,7 @@ from knockon.nuisance.outcome import FITS, OutcomeModel
 from knockon.options import Options
 from knockon.policies import Policy
 
-SHARED_ROWS = 50_000
+SHARED_ROWS = 25_000
 """About this many rows are played under every fit, to measure how the fits disagree."""
 BACKTEST_STEPS = 24
 Policies = Mapping[str, Policy | None]

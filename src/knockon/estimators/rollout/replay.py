@@ -19,7 +19,7 @@ from knockon.estimators.rollout.paths import Paths
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.batches import Batch, cut, split
 from knockon.nuisance.dynamics.innovations import Innovations
-from knockon.nuisance.dynamics.noise import Spread
+from knockon.nuisance.dynamics.noise import Ranked, Spread
 from knockon.nuisance.dynamics.states import Quantity
 from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.policies import Policy
@@ -105,6 +105,7 @@ class Replay:
             if lenders is not stage.rows:  # borrowed from all over the log
                 expected = np.where((lenders == stage.rows)[:, None], expected, dynamics.expected[lenders])
                 usual = np.pad(self.usual, (0, len(usual) - len(self.usual))) * self.weight[stage.rows].sum()
+            ranked = self._ranked(lenders, seen, expected)
             for name, policy in policies.items():
                 if policy is None and known:
                     outcome = np.where(np.isnan(seen[:, 0]), expected[:, 0], seen[:, 0])
@@ -113,7 +114,7 @@ class Replay:
                 now = self._arrive(carried[name], stage)
                 played = self._follow(policy, scene, now)
                 outcome = played.predicted[:, 0] + np.nan_to_num(seen[:, 0] - expected[:, 0])
-                rescaled = self._rescaled(scene, now, played, seen, expected)
+                rescaled = self._carried(scene, now, played, ranked, seen, expected)
                 carried[name] = self._move(scene, now, played, outcome, rescaled, expected)
                 moved = self._moved(stage, now) * (lenders is stage.rows)
                 drift = self._drift(stage, now, carried[name], played.predicted, seen - expected)
@@ -242,19 +243,36 @@ class Replay:
         )
         return np.concatenate([np.zeros(0), *(self.weight[stage.rows] @ each for each in added)])
 
-    def _rescaled(
-        self, scene: _Scene, now: Carried, played: _Played, seen: np.ndarray, expected: np.ndarray
+    def _ranked(self, lenders: np.ndarray, seen: np.ndarray, expected: np.ndarray) -> dict[str, Ranked]:
+        layout, actions = self.dynamics.layout, self.dynamics.design.actions[lenders]
+        return {
+            state.name: spread.ranked(
+                (seen - expected)[:, at.start],
+                layout.log.columns[state.name][lenders] + expected[:, at.start],
+                actions,
+            )
+            for state, at in layout.outputs
+            if (spread := self.spreads.get(state.name))
+        }
+
+    def _carried(
+        self,
+        scene: _Scene,
+        now: Carried,
+        played: _Played,
+        ranked: Mapping[str, Ranked],
+        seen: np.ndarray,
+        expected: np.ndarray,
     ) -> np.ndarray:
         """The `seen` targets, with each number's residual as it would be where the policy goes."""
-        layout, log, seen = self.dynamics.layout, self.dynamics.layout.log, seen.copy()
-        rng = np.random.default_rng([*scene.seed, 3])
-        actions, logged = log.space.encode(played.actions), self.dynamics.design.actions[scene.lenders]
+        layout, seen, rng = self.dynamics.layout, seen.copy(), np.random.default_rng([*scene.seed, 3])
+        actions = layout.log.space.encode(played.actions)
         for state, at in layout.outputs:
             if spread := self.spreads.get(state.name):
-                here = spread.at(now.states[state.name] + played.predicted[:, at.start], actions)
-                there = spread.at(log.columns[state.name][scene.lenders] + expected[:, at.start], logged)
-                residual = (seen - expected)[:, at.start]
-                seen[:, at.start] += spread.carried(residual, there, here, rng) - residual
+                level = now.states[state.name] + played.predicted[:, at.start]
+                seen[:, at.start] = expected[:, at.start] + spread.carried(
+                    ranked[state.name], level, actions, rng
+                )
         return seen
 
     def _move(

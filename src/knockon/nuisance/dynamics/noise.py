@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -47,6 +47,13 @@ class Shapes:
         return np.array([each - np.interp(EVENLY, SCORES, each).mean() for each in self.quantiles])
 
 
+class Ranked(NamedTuple):
+    size: np.ndarray
+    score: np.ndarray
+    beyond: np.ndarray
+    """What its shape's quantile leaves of a residual: the stretch's mean, or an outlier's excess."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spread:
     """e = σ·ε, where log σ = g(μ) + A·b, with μ the expected next value and g piecewise linear.
@@ -82,24 +89,24 @@ class Spread:
         )
         return cls(knots, fitted[: len(knots)], fitted[len(knots) :], shapes)
 
-    def at(self, level: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """σ, and the stretch."""
-        size = np.exp(np.interp(level, self.knots, self.heights) + actions @ self.slopes)
-        return size, np.searchsorted(self.knots, level)
+    def ranked(self, residual: np.ndarray, level: np.ndarray, actions: np.ndarray) -> Ranked:
+        """Logged residuals, with the levels and actions that they came with."""
+        size, stretch = self._size(level, actions), np.searchsorted(self.knots, level)
+        score = self.shapes.score(np.nan_to_num(residual / size), stretch)
+        return Ranked(size, score, residual - size * self.shapes.centred(score, stretch))
 
     def carried(
-        self,
-        residual: np.ndarray,
-        there: tuple[np.ndarray, np.ndarray],
-        here: tuple[np.ndarray, np.ndarray],
-        rng: np.random.Generator,
+        self, logged: Ranked, level: np.ndarray, actions: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """A residual that was logged `there`, with its rank kept and the size and shape that it has `here`.
+        """The residuals with their ranks kept, at the size and in the shape of other levels and actions.
 
-        It is never scaled up, which would magnify the model's own error. Fresh noise makes up the rest.
+        None is scaled up, which would magnify the model's own error. Fresh noise makes up the rest.
         """
-        (was, was_in), (size, stretch), shapes = there, here, self.shapes
-        score, kept = shapes.score(np.nan_to_num(residual / was), was_in), np.minimum(was / size, 1)
-        mixed = kept * score + np.sqrt(1 - kept**2) * rng.normal(size=len(score))
-        beyond = residual - was * shapes.centred(score, was_in)
-        return size * shapes.centred(mixed, stretch) + beyond * np.minimum(size / was, 1)
+        size = self._size(level, actions)
+        kept = np.minimum(logged.size / size, 1)
+        score = kept * logged.score + np.sqrt(1 - kept**2) * rng.normal(size=len(size))
+        beyond = logged.beyond * np.minimum(size / logged.size, 1)
+        return size * self.shapes.centred(score, np.searchsorted(self.knots, level)) + beyond
+
+    def _size(self, level: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(level, self.knots, self.heights) + actions @ self.slopes)
