@@ -9,6 +9,7 @@ made linear. Earlier actions are among the columns, so the correction holds wher
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from knockon.inference.variance import variance_of
 from knockon.nuisance.carry_over import CarryOver, Sums
 from knockon.nuisance.design.sections import merged
 from knockon.nuisance.dynamics.innovations import Innovations
+from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.nuisance.outcome import OutcomeFit
 from knockon.nuisance.riesz import Representer, Riesz
 
@@ -39,8 +41,21 @@ class Aim(NamedTuple):
     costates: np.ndarray
     moved: np.ndarray
     """Steps × states: how far they are from their logged values."""
-    drift: np.ndarray
-    """For each target: what the rollouts' residuals added to the value, beyond the logged ones."""
+    drifts: np.ndarray
+    """The same for what the rollouts' residuals added to them, beyond the logged ones."""
+
+
+class Moves(NamedTuple):
+    """For each state, under one policy."""
+
+    chances: np.ndarray
+    """That it is moved at all."""
+    parts: np.ndarray
+    """What then reaches the value through it."""
+
+    def by_target(self, linear: Linear) -> np.ndarray:
+        """The effect on the outcome is never shrunk."""
+        return np.append(1, self.chances[linear.state])
 
 
 class Correction(NamedTuple):
@@ -56,10 +71,12 @@ class Corrector:
     carry_over: list[CarryOver]
     like_outcome: np.ndarray
     """The squared correlation of a residual with the outcome's. These three have an entry for each target."""
+    targets: list[np.ndarray]
+    """Those of each state."""
 
     @classmethod
-    def fit(cls, fit: OutcomeFit, innovations: Innovations, residuals: np.ndarray) -> Self:
-        """The `residuals` are those of a sample."""
+    def fit(cls, fit: OutcomeFit, innovations: Innovations, dynamics: Dynamics) -> Self:
+        """The `dynamics` are on a sample."""
         equations = Equations(fit.regression, fit.exact, innovations)
         by_section = fit.sections.map(equations.sums, "Tracing earlier actions")
         sums = reduce(lambda some, others: list(map(Sums.plus, some, others)), by_section)
@@ -67,7 +84,8 @@ class Corrector:
             equations,
             [Riesz(replace(fit, output=output, discord=0.0)) for output in range(len(fit.priors))],
             list(map(innovations.project, sums)),
-            _like_the_first(residuals),
+            _like_the_first(dynamics.targets - dynamics.expected),
+            [np.r_[at] for _, at in dynamics.layout.outputs],
         )
 
     @property
@@ -99,18 +117,14 @@ class Corrector:
         windows, costates = innovations.in_windows(actions, steps, steps), linear.costates(weights)
         if model.horizon.average:  # the policy has been followed for ever, however short the run-up
             windows[:] = np.repeat(weights @ actions, len(innovations.edges) - 1)
-        return Aim(
-            linear,
-            np.hstack([columns, windows]),
-            costates,
-            moved,
-            np.append(0, (costates[:, 1:] * drifts).sum(axis=0)),
-        )
+        return Aim(linear, np.hstack([columns, windows]), costates, moved, drifts)
 
-    def linear_part(self, aim: Aim) -> np.ndarray:
+    def linear_part(self, aim: Aim, moves: Moves) -> np.ndarray:
         """For each fit: how far its slopes move the value, to first order."""
         regression = self.equations.regression
-        wanted = aim.gaps[:, : regression.width].T @ aim.costates * regression.scale
+        wanted = (
+            aim.gaps[:, : regression.width].T @ aim.costates * regression.scale * moves.by_target(aim.linear)
+        )
         return np.tensordot(regression.slopes, wanted, 2)
 
     def balance(self, target: int, gap: np.ndarray) -> Representer:
@@ -118,14 +132,57 @@ class Corrector:
         riesz = self.riesz[target]
         return riesz.solve(np.tile(gap / FOLDS, (FOLDS, 1)), np.zeros(riesz.fit.design.units))
 
-    def correct(self, aims: Mapping[str, Aim], rare_size: float) -> dict[str, Correction]:
+    def moves(self, aims: Mapping[str, Aim]) -> dict[str, Moves]:
+        """From rollouts in which every state was free. Those on borrowed residuals have no logged states to
+        fall back on."""
+        sure = Moves(np.ones(len(self.targets)), np.zeros(len(self.targets)))
+        doubted = any(self._chance(state, []) < PLAIN for state in range(len(sure.chances)))
+        some = {name: aim for name, aim in aims.items() if doubted and aim.moved.any()}
+        weighed = self._weighed(some) if some else {}
+        return {
+            name: self._moves(aim, weighed[name][0]) if name in some else sure for name, aim in aims.items()
+        }
+
+    def correct(
+        self, aims: Mapping[str, Aim], moves: Mapping[str, Moves], rare_size: float
+    ) -> dict[str, Correction]:
+        """A state's correction counts with the chance p that it is moved, and so does its squared bias.
+
+        All of its noise stays in the interval, and so does the spread p·(1 − p) between the two answers.
+        """
+        corrections, coefficients = {}, np.array([each.coefficients for each in self.carry_over])
+        for name, (by_target, shown) in self._weighed(aims).items():
+            aim, (chances, parts) = aims[name], moves[name]
+            shares = moves[name].by_target(aim.linear)
+            errors = {
+                BIAS: np.concatenate(
+                    [each.errors[BIAS] * share**0.5 for each, share in zip(by_target, shares, strict=True)]
+                ),
+                Source("unmoved"): np.sqrt(chances * (1 - chances)) * parts,
+            }
+            value, by_cell = (
+                shares @ [each.value for each in by_target],
+                sum(each.by_cell for each in by_target),
+            )
+            corrections[name] = Correction(
+                Influence(value, np.asarray(by_cell), errors, shown * rare_size),
+                aim.linear.outcomes(self._projected(aim.gaps) @ coefficients.T * shares),
+            )
+        return corrections
+
+    def _projected(self, gaps: np.ndarray) -> np.ndarray:
+        """The exact columns and the windows."""
+        exact = self.equations.exact
+        return gaps[:, np.append(exact, np.ones(gaps.shape[1] - len(exact), bool))]
+
+    def _weighed(self, aims: Mapping[str, Aim]) -> dict[str, tuple[list[Influence], np.ndarray]]:
+        """Each target's correction, and the whole weight on some rows' outcomes."""
         rows = self.riesz[0].fit.sections.census.observed
         exact, weights, errors = self.equations.exact, {}, {}
-        projected = np.append(exact, np.ones(next(iter(aims.values())).gaps.shape[1] - len(exact), bool))
         for name, aim in aims.items():
             wanted = aim.costates.T @ aim.gaps
             solved = [self.balance(target, gap[: len(exact)]) for target, gap in enumerate(wanted)]
-            pairs = list(zip(self.carry_over, wanted[:, projected], strict=True))
+            pairs = list(zip(self.carry_over, self._projected(wanted), strict=True))
             weights[name] = Weights(
                 np.array([each.slopes for each in solved]),
                 np.array([each.refit[0] for each in solved]),
@@ -141,53 +198,37 @@ class Corrector:
         found = self.riesz[0].fit.sections.map(
             partial(self.equations.weigh, weights, coefficients), "Correcting the rollouts"
         )
-        corrections = {}
+        weighed = {}
         for (name, aim), sums in zip(aims.items(), map(merged, zip(*found, strict=True)), strict=True):
-            by_target = [
-                Influence(value, by_cell, {Source(f"bias {target}"): bias})
-                for target, (value, by_cell, bias) in enumerate(
-                    zip(sums.values.sum(axis=0) - aim.drift, sums.by_cell.T, errors[name], strict=True)
-                )
-            ]
-            shrunk, chances = self._shrinking(aim, by_target)
-            whole = Influence(
-                sums.values.sum() - aim.drift.sum(),
-                sums.by_cell.sum(axis=1),
-                {BIAS: np.concatenate(list(map(np.multiply, errors[name], np.sqrt(chances))))},
-                sums.shown * rare_size,
+            values = sums.values.sum(axis=0) - np.append(0, (aim.costates[:, 1:] * aim.drifts).sum(axis=0))
+            by_target = zip(values, sums.by_cell.T, errors[name], strict=True)
+            weighed[name] = (
+                [Influence(value, by_cell, {BIAS: bias}) for value, by_cell, bias in by_target],
+                sums.shown,
             )
-            corrections[name] = Correction(
-                whole + shrunk, aim.linear.outcomes(aim.gaps[:, projected] @ coefficients.T)
-            )
-        return corrections
+        return weighed
 
-    def _shrinking(self, aim: Aim, by_target: list[Influence]) -> tuple[Influence, np.ndarray]:
-        """Takes off the share 1 − p of what reaches the value through each state, with p the chance that it
-        is moved; and gives p for each target.
-
-        All of its noise stays in the interval, and so does the spread p·(1 − p) between the two answers. Its
-        squared bias counts with the chance p. The effect on the outcome is never shrunk, so neither is that
-        on a state as far as it is the outcome under another name.
-        """
-        linear, dependence, weights = aim.linear, self.riesz[0].fit.sections.dependence, aim.costates[:, 0]
-        pushes, found = linear.pushes(aim.moved), Influence(0.0, 0 * by_target[0].by_cell)
+    def _moves(self, aim: Aim, by_target: list[Influence]) -> Moves:
+        linear, dependence = aim.linear, self.riesz[0].fit.sections.dependence
+        pushes = linear.pushes(aim.moved)
         through = np.bincount(linear.state, (aim.costates[:, 1:] * pushes).sum(axis=0))
         chances, corrected = np.ones((2, len(through)))
-        for state in range(len(through) if aim.moved.any() else 0):
-            targets = 1 + np.flatnonzero(linear.state == state)
-            own = sum((by_target[at] for at in targets), found)
+        for state, targets in enumerate(self.targets):
+            own = reduce(add, (by_target[at] for at in targets))
             corrected[state], error = own.value, variance_of(own, dependence)
             if error and error.variance:
-                whole = (through[state] + own.value) / np.sqrt(error.variance)
-                chance = chance_of_an_effect(
-                    np.hstack([whole, *(self.riesz[at].plain_effects for at in targets)])
-                )
-                chances[state] = chance + (1 - chance) * self.like_outcome[targets].max()
-        damped = linear.damped(chances).costates(weights)[:, 1:]
-        parts = np.bincount(linear.state, (damped * pushes).sum(axis=0)) + corrected
-        shrunk = found - float((1 - chances) @ parts)
-        spread = np.sqrt(chances * (1 - chances)) * parts
-        return shrunk.with_error(Source("unmoved"), spread), np.append(1, chances[linear.state])
+                chances[state] = self._chance(state, [(through[state] + own.value) / np.sqrt(error.variance)])
+        damped = linear.damped(chances).costates(aim.costates[:, 0])[:, 1:]
+        return Moves(chances, np.bincount(linear.state, (damped * pushes).sum(axis=0)) + corrected)
+
+    def _chance(self, state: int, further: list[float]) -> float:
+        """That a state is moved, from the plain effects of actions on it and any `further` z-scores.
+
+        As far as it is the outcome under another name, it is taken to be moved, as the outcome is.
+        """
+        targets = self.targets[state]
+        chance = chance_of_an_effect(np.hstack([further, *(self.riesz[at].plain_effects for at in targets)]))
+        return chance + (1 - chance) * self.like_outcome[targets].max()
 
 
 def _like_the_first(residuals: np.ndarray) -> np.ndarray:

@@ -116,7 +116,7 @@ class RolloutEstimator:
             options.portable(),
         )
         model.replay(at_hand, dynamics)
-        return cls(fit, model, Corrector.fit(fit, innovations, dynamics.targets - dynamics.expected))
+        return cls(fit, model, Corrector.fit(fit, innovations, dynamics))
 
     @property
     def log(self) -> Log:
@@ -130,13 +130,17 @@ class RolloutEstimator:
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
         options.say("Rolling the policies forward")
         sections, average = self.outcome.sections, self.model.horizon.average
-        model = self._model_for(policies)
-        shared, totals = self._play(model, {**policies, **({} if average else {LOGGED: None})})
-        corrector, linear = (
-            self.corrector,
-            {name: Linear.of(each.responses, model.schema.states) for name, each in shared.items()},
+        model, corrector = self._model_for(policies), self.corrector
+        played = {**policies, **({} if average else {LOGGED: None})}
+        probes = {
+            name: corrector.aim(Linear.of(each.responses, model.schema.states), each.gaps, model)
+            for name, each in model.returns(played, sections.sample, probe=True).items()
+        }
+        moves = corrector.moves(probes)
+        shared, totals = self._play(
+            replace(model, free={name: each.chances for name, each in moves.items()}), played
         )
-        aims = {name: corrector.aim(linear[name], each.gaps, model) for name, each in totals.items()}
+        aims = {name: corrector.aim(probes[name].linear, each.gaps, model) for name, each in totals.items()}
         share = model.step_weights / model.step_weights.sum() * sections.census.weight
         solved = {
             name: corrector.balance(0, share @ aims[name].gaps[:, : model.regression.width])
@@ -144,10 +148,10 @@ class RolloutEstimator:
         }
         logged, weighed = weigh(self.outcome, solved, partial(_evenly, list(policies), sections.census))
         supports = {name: each.support(solved[name]) for name, each in weighed.items()}
-        corrections = corrector.correct(aims, logged.rare_size)
+        corrections = corrector.correct(aims, moves, logged.rare_size)
 
         def scores(name: str) -> Influence:
-            moved = corrector.linear_part(corrector.aim(linear[name], shared[name].shared_gaps, model))
+            moved = corrector.linear_part(probes[name], moves[name])
             rolled = replace(totals[name].influence(), errors=shared[name].errors_of_fit(moved))
             return rolled + corrections[name].influence
 

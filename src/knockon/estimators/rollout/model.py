@@ -56,6 +56,8 @@ class Model:
     span: Span
     step_weights: np.ndarray
     options: Options
+    free: Mapping[str, np.ndarray] | None = None
+    """For each policy that is being asked about: the chance that it moves each state."""
 
     def replay(self, section: Section, ready: Dynamics | None = None) -> Replay:
         """The section keeps it. Its dynamics may be `ready`, with their predictions made."""
@@ -71,9 +73,17 @@ class Model:
         return replace(Paths.of(section.log, self.horizon, self.span), weights=self.step_weights)
 
     def returns(
-        self, policies: Policies, section: Section, shared: bool = True, rest: bool = True
+        self,
+        policies: Policies,
+        section: Section,
+        shared: bool = True,
+        rest: bool = True,
+        probe: bool = False,
     ) -> dict[str, Returns]:
-        """A few rollouts are `shared` by all the fits, and each of the `rest` is played under one."""
+        """A few rollouts are `shared` by all the fits, and each of the `rest` is played under one.
+
+        A `probe` plays the few under the first fit alone, and nudges their states.
+        """
         log, paths, replay = section.log, self.paths(section), self.replay(section)
         weight = _weight(log)
         by_frame = np.bincount(log.frame, weight)
@@ -91,17 +101,19 @@ class Model:
 
         def played(fit: int) -> dict[str, Returns]:
             own = {name: Returns(weight, paths.weights, present) for name in policies}
-            for rollouts, seed in ((few, seeds[-1]), (others[(fold == fit) & rest], seeds[fit])):
+            for rollouts, seed in (
+                (few, seeds[-1]),
+                (others[(fold == fit) & rest & (not probe)], seeds[fit]),
+            ):
                 some = paths.take(rollouts)
-                for step in (
-                    replay.play(policies, some, fit, seed, rollouts is few and not fit) if len(some) else ()
-                ):
+                for step in replay.play(policies, some, fit, seed, probe, self.free) if len(some) else ():
                     own[step.policy].add(
                         step, some, fit, rollouts is few, replay.weight[step.stage.rows].sum()
                     )
             return own
 
-        for own in section.design.side_by_side(played, range(len(FITS)) if shared else np.unique(fold)):
+        fits = range(1 if probe else len(FITS)) if shared else np.unique(fold)
+        for own in section.design.side_by_side(played, fits):
             for name, each in own.items():
                 returns[name].absorb(each)
         return returns

@@ -24,6 +24,9 @@ from knockon.nuisance.dynamics.states import Quantity
 from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.policies import Policy
 
+GOLDEN = (5**0.5 - 1) / 2
+"""The fractional parts of its multiples are spread more evenly than random draws."""
+
 
 class Stage(NamedTuple):
     """One step of all the rollouts."""
@@ -89,9 +92,19 @@ class Replay:
     """The mean of each of the regression's columns."""
 
     def play(
-        self, policies: Mapping[str, Policy | None], paths: Paths, fold: int, seed: int, nudge: bool = False
+        self,
+        policies: Mapping[str, Policy | None],
+        paths: Paths,
+        fold: int,
+        seed: int,
+        nudge: bool = False,
+        free: Mapping[str, np.ndarray] | None = None,
     ) -> Iterator[Step]:
-        """Each step of each policy, under one fold's fit. None stands for the logging policy."""
+        """Each step of each policy, under one fold's fit. None stands for the logging policy.
+
+        For each state, a policy moves it in the `free` share of the units, and in the rest it stays as
+        logged.
+        """
         dynamics, design, log = self.dynamics, self.dynamics.design, self.dynamics.layout.log
         carried = dict.fromkeys(policies, self._as_logged(self.stage(paths.frames[:, 0])))
         known = paths.as_logged(log)
@@ -111,7 +124,7 @@ class Replay:
                     outcome = np.where(np.isnan(seen[:, 0]), expected[:, 0], seen[:, 0])
                     yield Step(name, index, stage, lenders, logged.features, logged.actions, outcome)
                     continue
-                now = self._arrive(carried[name], stage)
+                now = self._arrive(carried[name], stage, free[name] if free else None, seed)
                 played = self._follow(policy, scene, now)
                 outcome = played.predicted[:, 0] + np.nan_to_num(seen[:, 0] - expected[:, 0])
                 rescaled = self._carried(scene, now, played, ranked, seen, expected)
@@ -190,13 +203,18 @@ class Replay:
         source, found = _matched(noise.key, stage.key)
         return np.where(found, noise.rows[source], stage.rows)
 
-    def _arrive(self, carried: Carried, stage: Stage) -> Carried:
+    def _arrive(
+        self, carried: Carried, stage: Stage, free: np.ndarray | None = None, seed: int = 0
+    ) -> Carried:
         """A unit that was not there a step ago, or whose number is unknown, enters as it was logged."""
         logged, (source, stayed) = self._as_logged(stage), _matched(carried.key, stage.key)
-        states = {}
-        for state in self.dynamics.layout.states:
-            values = carried.states[state.name][source]
-            known = stayed & ~np.isnan(values) if isinstance(state, Quantity) else stayed
+        states, lot = {}, (stage.key + seed % 1024) * GOLDEN % 1
+        for at, state in enumerate(self.dynamics.layout.states):
+            values, known = (
+                carried.states[state.name][source],
+                stayed if free is None else stayed & (lot < free[at]),
+            )
+            known = known & ~np.isnan(values) if isinstance(state, Quantity) else known
             states[state.name] = np.where(known, values, logged.states[state.name])
         return Carried(stage.key, states, np.where(stayed[:, None, None], carried.past[source], logged.past))
 

@@ -30,8 +30,6 @@ class Returns:
     """For each step: the mean outcome, over all rollouts and then over the shared ones under each fit."""
     gaps: dict[int, Any] = field(default_factory=dict)
     """For each step: the sum of its `gap`s over all rollouts, and last their weight."""
-    shared_gaps: dict[int, Any] = field(default_factory=dict)
-    """The same for the shared rollouts, under the first fit."""
     responses: list[np.ndarray] = field(default_factory=list)
     visited: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     """Features and actions: a sample of what the policy met and did."""
@@ -52,9 +50,7 @@ class Returns:
         if shared and weight.any():
             self.steps[1 + fit, step.time] = np.average(step.outcome, weights=weight)
         if fit < FOLDS and np.ndim(step.gap) and paths.counts[:, step.time :].any():
-            gap = {step.time: np.append(step.gap, total)}
-            self.gaps = added(self.gaps, {step.time: gap[step.time] / (FOLDS if shared else 1)})
-            self.shared_gaps |= gap if shared and fit == 0 else {}
+            added(self.gaps, {step.time: np.append(step.gap, total) / (FOLDS if shared else 1)})
         if step.response is not None:
             self.responses.append(step.response)
         if fit >= FOLDS or not weight.any():
@@ -72,7 +68,7 @@ class Returns:
         """Adds other rollouts of the same policy."""
         self.rows += other.rows
         self.steps += other.steps
-        self.gaps, self.shared_gaps = added(self.gaps, other.gaps), self.shared_gaps | other.shared_gaps
+        self.gaps = added(self.gaps, other.gaps)
         self.unseen = self.unseen or other.unseen
         self.visited += other.visited
         self.responses += other.responses
