@@ -87,8 +87,7 @@ class Inquiry:
             return QFinding(never_logged(fit))
         if fit is None:
             return QFinding(Finding(None, DIVERGED))
-        inquiry, fit = self._sharpened(fit)
-        return inquiry._judged(fit)
+        return self._judged(replace(fit, rough=self._rough(fit)))
 
     @cached_property
     def walk(self) -> Walk:
@@ -113,26 +112,21 @@ class Inquiry:
     def _asking(self, **changes: object) -> "Inquiry":
         return replace(self, question=replace(self.question, **changes))  # type: ignore[arg-type]
 
-    def _sharpened(self, fit: QFit) -> tuple["Inquiry", QFit]:
-        """Weighted least squares, with weights that read only the state and action.
+    def _rough(self, fit: QFit) -> bool:
+        """Whether a fit by weighted least squares predicts worse, so that the residuals were no noise but the
+        columns' own errors.
 
-        If that predicts worse, the residuals were no noise but the columns' own errors, and the first fit
-        stays. In a table, a cell's rows are all alike, so no weighting could change the fit. On a graph the
+        In a table, a cell's rows are all alike, so no weighting could change the fit. On a graph the
         residuals are mostly those of far units.
         """
         basis = self.question.basis
-        if (
-            not (isinstance(basis, QBasis) and basis.smooth)
-            or self.sections.sample.log.neighbours.kinds
-            or (noise := noise_slopes(self.walk, fit)) is None
-        ):
-            return self, fit
-        weighted = self._asking(noise=noise)
-        if not isinstance(again := weighted.solve(), QFit) or predicts_worse(self.walk, again, fit):
-            return self, replace(fit, rough=True)
-        if again.whole.penalty[0] > fit.whole.penalty[0]:
-            return self, replace(fit, rough=True)
-        return weighted, again
+        if not (isinstance(basis, QBasis) and basis.smooth) or self.sections.sample.log.neighbours.kinds:
+            return False
+        if (noise := noise_slopes(self.walk, fit)) is None:
+            return False
+        if not isinstance(again := self._asking(noise=noise).solve(), QFit):
+            return True
+        return predicts_worse(self.walk, again, fit) or bool(again.whole.penalty[0] > fit.whole.penalty[0])
 
     def _judged(self, fit: QFit) -> QFinding:
         sections, setting, log = self.sections, self.question.framing.setting, self.sections.sample.log
