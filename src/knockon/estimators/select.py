@@ -6,7 +6,6 @@
 | One-shot, or a horizon of one step | One-shot |
 | A graph, a lone trajectory, or a declared washout, carry-over or exogenous state, with episodes that all end
 together or never | Rollouts |
-| Any other with such episodes | Rollouts for an experiment, or if fitted Q misses the past; else fitted Q |
 | Any other | Fitted Q |
 
 Spillovers travel a hop a step, which a local Q misses; and a lone trajectory may hide carry-over.
@@ -50,25 +49,7 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
     declared = options.washout or options.carry_over is not None or options.exogenous
     if replayable(log) and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
         return RolloutEstimator if options.method == "auto" else Anchoring(FittedQEstimator, RolloutEstimator)
-    return (
-        UnlessHidden
-        if replayable(log) and options.method == options.weighting == "auto"
-        else FittedQEstimator
-    )
-
-
-class UnlessHidden:
-    """Fitted Q, which takes the state to be Markov; or rollouts, where the log can check that or speaks
-    against it."""
-
-    @staticmethod
-    def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
-        fitted = FittedQEstimator.fit(data, horizon, options)
-        return (
-            RolloutEstimator.fit(data, horizon, options)
-            if options.history is None and fitted.needs_a_check_on_the_past
-            else fitted
-        )
+    return FittedQEstimator
 
 
 class Anchoring(NamedTuple):

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from knockon.inference.reach import Reach, average_over_reach
 
@@ -89,6 +89,8 @@ class CarryOver:
     reaches: list[Reach]
     """For each column of the action: a unit's own, then its neighbours', then theirs."""
     weight: float
+    by_group: np.ndarray
+    """What each group of blocks adds to the slopes."""
 
     @classmethod
     def fit(cls, sums: Sums, edges: np.ndarray, families: int, width: int = 1, far: bool = False) -> Self:
@@ -123,7 +125,7 @@ class CarryOver:
             reaches.append(
                 average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden, possible)
             )
-        return cls(whitening, slopes, reaches, float(gram[0, 0]))
+        return cls(whitening, slopes, reaches, float(gram[0, 0]), by_group)
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -154,6 +156,10 @@ class CarryOver:
         """Slopes on the columns, of the weights whose sum with the residuals is `coefficients`·`gap`."""
         return self.whitening @ gap @ self._joined("shrinkage") @ self.whitening
 
+    def noise(self, gap: np.ndarray) -> np.ndarray:
+        """Each group's part in the sampling error of that sum."""
+        return self.by_group @ (self.whitening @ gap @ self._joined("shrinkage"))
+
     def doubt(self, gap: np.ndarray) -> np.ndarray:
         return self.whitening @ gap @ self._joined("doubt")
 
@@ -164,9 +170,13 @@ class CarryOver:
 def _hidden(memory: np.ndarray) -> np.ndarray:
     """How far the autocorrelation falls on the way to each window.
 
-    What never fades is a trait, and no state.
+    What is left at the last may be a trait, or a state that is too slow for the log to see it fade. A
+    covariate that holds the last outcome hides the first lag's, so the fall is fitted by isotonic regression.
     """
     if not memory.size:
         return np.zeros(0)
-    correlation = np.minimum.accumulate(np.clip(memory[0] / (memory[1] + 1e-300), 0, 0.99))
-    return -np.diff(correlation, prepend=correlation[0]) / (1 - correlation[-1])
+    pairs = memory[1] + 1e-300
+    correlation = optimize.isotonic_regression(memory[0] / pairs, weights=pairs, increasing=False).x.clip(
+        0, 0.99
+    )
+    return -np.diff(np.append(correlation[:-1], 0), prepend=correlation[0])

@@ -11,19 +11,17 @@ from typing import Self
 
 import numpy as np
 
-from knockon.data.codes import hashed
 from knockon.data.dataset import Dataset, Part
 from knockon.data.history import longer_history
 from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.errors import InputError
 from knockon.estimators.findings import Finding, Findings, never_logged
-from knockon.estimators.fitted_q.markov import WIDEST
 from knockon.estimators.fitted_q.question import Framing, Question
 from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
+from knockon.estimators.rollout.model import replayable
 from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
-from knockon.inference.reach import LIKELY
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.sections import Sections
 from knockon.nuisance.dynamics.innovations import Innovations
@@ -36,8 +34,6 @@ from knockon.results.estimates import LOGGED
 
 FOLDS = 6
 """Their number is even, since each half of them gets its features from the other."""
-HIDDEN = 0.25
-"""A hidden state that makes this share of the residual is no accident of the fit."""
 FORGETFUL = Verdict(
     "weak", "Earlier steps explain what the covariates leave out. Add covariates, or set a longer `history`."
 )
@@ -104,30 +100,6 @@ class FittedQEstimator:
             },
         )
 
-    @property
-    def needs_a_check_on_the_past(self) -> bool:
-        """For labels and states that make no table: whether the labels were drawn without regard to the
-        state, which allows that check; or the rewards show carry-over, or a hidden state that actions may
-        move."""
-        section = self.sections.sample
-        states = np.unique(hashed(section.log.features.T, len(section.log)))
-        if not section.log.space.discrete or 1 < len(states) <= len(section.log) / 2:
-            return False
-        if not self._behaviour.slopes[1:].any():
-            return True
-        if (residual := self._logged.residual) is None:
-            return False
-        log, design = section.log, section.design
-        innovations = Innovations.fit(
-            log, design, self._behaviour, 1 + self.framing.history, None, log.frame[-1] + 1
-        )
-        columns = np.column_stack(
-            [np.ones(len(log)), design.actions, design.features[:, :WIDEST], innovations.windows(log, design)]
-        )
-        (sums,) = innovations.sums(section, columns, residual[:, None], design.weight)
-        found = innovations.project(sums)
-        return found.chance > LIKELY or found.hidden > HIDDEN
-
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""
         answer = self._logged if policy is None else self._answer(policy, options)
@@ -142,7 +114,9 @@ class FittedQEstimator:
 
     def _answer(self, policy: Policy, options: Options) -> QFinding:
         sample, log = self.sections.sample, self.sections.sample.log
-        question = Question(self.framing, policy, self._behaviour, options.portable(), self._lookahead)
+        question = Question(
+            self.framing, policy, self._behaviour, options.portable(), self._lookahead, self._innovations
+        )
         decision = question.decide(sample)
         assert decision is not None
         if decision.unseen is not None:
@@ -178,6 +152,20 @@ class FittedQEstimator:
         return Lookahead.fit(
             sample.design, self.framing.of(sample)[0], self.sections.options.rng("lookahead")
         )
+
+    @cached_property
+    def _innovations(self) -> Innovations | None:
+        """Labels in episodes that no state ends are an experiment, whose covariates may leave much out."""
+        sample, data = self.sections.sample, self.sections.data
+        log = sample.log
+        if (
+            not (log.space.discrete and replayable(log))
+            or log.neighbours.kinds
+            or self.sections.options.history is not None
+        ):
+            return None
+        frames = int(log.frame[-1] + 1) * len(data) // len(log)
+        return Innovations.fit(log, sample.design, self._behaviour, 1 + self.framing.history, None, frames)
 
     @cached_property
     def _with_more_history(self) -> Self | None:

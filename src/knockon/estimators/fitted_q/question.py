@@ -13,6 +13,7 @@ from knockon.nuisance.basis import CURVED
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.sections import Section, Task
+from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.prediction import draws
 from knockon.nuisance.q_function.features import Acting, KernelBasis, QBasis
 from knockon.nuisance.q_function.lookahead import Lookahead
@@ -56,6 +57,8 @@ class Question:
     behaviour: Behaviour | None
     options: Options
     lookahead: Lookahead | None = None
+    innovations: Innovations | None = None
+    """Where the answer is to be corrected for earlier actions."""
     varying: np.ndarray | None = None
     """The parts of the policy's encoded choice that are features. It jumps with the state, and so do its
     weights."""

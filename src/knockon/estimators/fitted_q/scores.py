@@ -14,11 +14,13 @@ import numpy as np
 from knockon.estimators.by_unit import UnitMeans, UnitSums
 from knockon.estimators.findings import Finding, never_logged
 from knockon.estimators.fitted_q.markov import forgets, pull_of_the_past
+from knockon.estimators.fitted_q.past import Past
 from knockon.estimators.fitted_q.precision import noise_slopes, predicts_worse
 from knockon.estimators.fitted_q.question import Question
 from knockon.estimators.fitted_q.walk import Corrections, QFit, Walk, per_decision
-from knockon.inference.influence import Influence
+from knockon.inference.influence import METHOD, Influence
 from knockon.inference.overlap import Support, Verdict, worst
+from knockon.inference.variance import variance_of
 from knockon.nuisance.behaviour import overlap
 from knockon.nuisance.behaviour.linear import SAMPLE
 from knockon.nuisance.design.sections import Section, Sections, merged
@@ -55,8 +57,6 @@ class QFinding(NamedTuple):
     """Whether steps that the fit does not remember would change the answer."""
     rough: bool = False
     """Whether the error is that of the columns, of which the residuals say nothing."""
-    residual: np.ndarray | None = None
-    """For the logging policy: the sample's rewards, less their expected values."""
 
 
 class _Tallies(NamedTuple):
@@ -87,7 +87,9 @@ class Inquiry:
             return QFinding(never_logged(fit))
         if fit is None:
             return QFinding(Finding(None, DIVERGED))
-        return self._judged(replace(fit, rough=self._rough(fit)))
+        sharper = self._sharper(fit)
+        plain = self._judged(replace(fit, rough=sharper is True))
+        return plain if isinstance(sharper, bool) else self._better(plain, sharper[0]._judged(sharper[1]))
 
     @cached_property
     def walk(self) -> Walk:
@@ -112,26 +114,42 @@ class Inquiry:
     def _asking(self, **changes: object) -> "Inquiry":
         return replace(self, question=replace(self.question, **changes))  # type: ignore[arg-type]
 
-    def _rough(self, fit: QFit) -> bool:
-        """Whether a fit by weighted least squares predicts worse, so that the residuals were no noise but the
-        columns' own errors.
+    def _sharper(self, fit: QFit) -> "tuple[Inquiry, QFit] | bool":
+        """Weighted least squares, with weights that read only the state and action; or else whether it
+        failed.
 
-        In a table, a cell's rows are all alike, so no weighting could change the fit. On a graph the
-        residuals are mostly those of far units.
+        If it predicts worse, the residuals were no noise but the columns' own errors. In a table, a cell's
+        rows are all alike, so no weighting could change the fit. On a graph the residuals are mostly those of
+        far units.
         """
         basis = self.question.basis
         if not (isinstance(basis, QBasis) and basis.smooth) or self.sections.sample.log.neighbours.kinds:
             return False
         if (noise := noise_slopes(self.walk, fit)) is None:
             return False
-        if not isinstance(again := self._asking(noise=noise).solve(), QFit):
+        weighted = self._asking(noise=noise)
+        if not isinstance(again := weighted.solve(), QFit) or predicts_worse(self.walk, again, fit):
             return True
-        return predicts_worse(self.walk, again, fit) or bool(again.whole.penalty[0] > fit.whole.penalty[0])
+        return bool(again.whole.penalty[0] > fit.whole.penalty[0]) or (weighted, again)
+
+    def _better(self, plain: QFinding, weighted: QFinding) -> QFinding:
+        """The one with the lower mean squared error. Weighting turns the fit away from noisy states, so what
+        the two differ by beyond their noise is its bias (Hausman 1978)."""
+        first, second = plain.finding.influence, weighted.finding.influence
+        assert first and second
+        errors = [variance_of(each, self.sections.dependence) for each in (first, second, first - second)]
+        wide, narrow, noise = (each.variance if each else np.inf for each in errors)
+        bias = max((first.value - second.value) ** 2 - noise, 0)
+        if not narrow + bias < wide:
+            return plain
+        return weighted._replace(
+            finding=weighted.finding._replace(influence=second.with_error(METHOD, bias**0.5))
+        )
 
     def _judged(self, fit: QFit) -> QFinding:
         sections, setting, log = self.sections, self.question.framing.setting, self.sections.sample.log
         found = fit.correct(self.walk)
-        tallies, by_unit = self._tallied(fit, found)
+        tallies, by_unit, past = self._tallied(fit, found)
         value = float(tallies.at_start.sum() + tallies.correction.sum())
         even = tallies.earns / tallies.earns.sum()
         by_cell = (
@@ -145,6 +163,8 @@ class Inquiry:
         by_method = {"direct": fit.direct, "is": tallies.weighted_rewards, "dr": value}
         if self.decision is not None:
             influence = influence.moved_to(self._by_method(fit, tallies))
+            if past and (innovations := self.question.innovations):
+                influence += past.correction(innovations, setting, influence)
             verdict = worst(
                 self._overlap(self.decision, found),
                 support.judge(even, sections.dependence),
@@ -181,18 +201,20 @@ class Inquiry:
             },
             self._forgets(fit, found),
             bool(rough),
-            found.unexpected if self.decision is None else None,
         )
 
     def _tallied(
         self, fit: QFit, found: Corrections, weigher: tuple[Question, QFit] | None = None
-    ) -> tuple[_Tallies, UnitMeans]:
+    ) -> tuple[_Tallies, UnitMeans, Past | None]:
         known = None if self.sections.data.is_large else found
-        tallies, by_unit = [], UnitMeans(self.sections.data.unit_ids)
-        for each, sums in self._each(partial(_tallies, self.question, fit, weigher, known), "Correcting Q"):
+        tallies, by_unit, pasts = [], UnitMeans(self.sections.data.unit_ids), []
+        for each, sums, past in self._each(
+            partial(_tallies, self.question, fit, weigher, known), "Correcting Q"
+        ):
             tallies.append(each)
             by_unit.add(sums)
-        return merged(tallies), by_unit
+            pasts += [past] if past else []
+        return merged(tallies), by_unit, reduce(Past.plus, pasts) if pasts else None
 
     def _by_method(self, fit: QFit, tallies: _Tallies) -> float:
         options = self.question.options
@@ -263,7 +285,7 @@ def _tallies(
     section: Section,
     decision: Decision | None,
     walk: Walk,
-) -> tuple[_Tallies, UnitSums]:
+) -> tuple[_Tallies, UnitSums, Past | None]:
     process, log, options, stepwise = walk.process, section.log, question.options, 0.0
     found = found or fit.correct(walk, *((weigher[0].walk(section, decision), weigher[1]) if weigher else ()))
     at_start = process.start * fit.at_start(walk)
@@ -278,9 +300,17 @@ def _tallies(
         )
     by_row = process.start, at_start, found.correction, process.earns, found.unshrunk
     sums = found.unshrunk @ found.unshrunk, found.weight @ process.reward, stepwise
-    return _Tallies._make([*map(section.tally, by_row), *sums]), UnitSums.of(
-        section.part, at_start, process.start
-    )
+    past = None
+    if question.innovations:
+        past = Past.of(
+            question.innovations,
+            section,
+            process,
+            found.parts,
+            found.weight,
+        )
+    by_unit = UnitSums.of(section.part, at_start, process.start)
+    return _Tallies._make([*map(section.tally, by_row), *sums]), by_unit, past
 
 
 def _judge_unlogged(fit: QFit) -> Verdict:

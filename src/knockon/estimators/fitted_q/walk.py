@@ -86,8 +86,9 @@ class Corrections(NamedTuple):
     """Its weights times its temporal-difference residuals."""
     residual: np.ndarray
     """Its temporal-difference residual, as if it were at the first step."""
-    unexpected: np.ndarray
-    """The reward's part of that."""
+    parts: np.ndarray
+    """Rows × 2: the reward's part of that, and the move's, which is as at its own step if steps are told
+    apart."""
     unshrunk: np.ndarray
     """Its weight under a penalty of one row on every column: the measure of support."""
     beyond: float
@@ -140,7 +141,7 @@ class QFit:
         if len(on_moves) > len(on_rewards):  # a long horizon is cheaper summed over its steps first
             next_q, on_moves = {fold: on_moves.T @ q for fold, q in next_q.items()}, np.eye(len(on_rewards))
 
-        weight, correction, residual, unexpected, unshrunk = np.zeros((5, len(process.step)))
+        weight, correction, residual, unshrunk, unexpected, moved = np.zeros((6, len(process.step)))
         for fold, batch, here, after in walk.transitions():
             rows, fit, q = batch.rows, self.without[fold], next_q[fold].T
             tests = here if other is None else other.as_logged(fold, batch)
@@ -152,12 +153,16 @@ class QFit:
             correction[rows] = weight[rows] * residual[rows]
             correction[rows] += process.discount * process.moves[rows] * innovation
             residual[rows] += process.discount * (process.moves[rows] > 0) * fit.innovation(here, after)
+            own = np.minimum(process.step[rows], len(fit.q) - 1) * process.timed
+            moved[rows] = (
+                process.discount * (process.moves[rows] > 0) * fit.innovation(here, after, steps=own)
+            )
         total = visits[:, 0].sum()
         return Corrections(
             weight,
             correction,
             residual,
-            unexpected,
+            np.column_stack([unexpected, moved]),
             unshrunk / total,
             float(plain[1:] @ plain[1:] / total**2),
         )

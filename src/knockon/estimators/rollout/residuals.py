@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from knockon.data.codes import combine
 from knockon.nuisance.carry_over import Sums
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.dynamics.innovations import Innovations
-from knockon.nuisance.fixed_effects import FixedEffects
+from knockon.nuisance.dynamics.panel import Panel
 from knockon.nuisance.outcome import OutcomeModel
 
 
@@ -38,34 +37,6 @@ class Weighed(NamedTuple):
     """The whole weight on some rows' outcomes."""
 
 
-class _Alike(NamedTuple):
-    """Targets that are known on the same rows."""
-
-    targets: np.ndarray
-    fixed: FixedEffects
-    residuals: np.ndarray
-    series: FixedEffects
-    share: float
-    """Of each series' mean that is taken out, for random effects (Fuller and Battese 1973)."""
-
-    @classmethod
-    def of(cls, targets: list[int], section: Section, weight: np.ndarray, residuals: np.ndarray) -> Self:
-        fixed = FixedEffects(section.groupings, weight)
-        series, left = (
-            FixedEffects([combine(section.log.episode, section.log.unit)], weight),
-            fixed.within(residuals),
-        )
-        count, rows, within = series.used, np.count_nonzero(weight), weight @ series.within(left) ** 2
-        ratio = (weight @ left**2 - within) * (rows - count) / max(count - 1, 1) / (within + 1e-300)
-        return cls(
-            np.array(targets), fixed, left, series, 1 - max(ratio.max(), 1) ** -0.5 if count > 1 else 0
-        )
-
-    def demeaned(self, values: np.ndarray) -> np.ndarray:
-        values = self.fixed.within(values)
-        return values + self.share * (self.series.within(values) - values) if self.share else values
-
-
 @dataclass(frozen=True, eq=False)
 class Equations:
     regression: OutcomeModel
@@ -76,11 +47,8 @@ class Equations:
         """For each target's local projection."""
         alike, columns, _ = self._sweep(section, np.zeros((0, self.regression.width)))
         found: dict[int, Sums] = {}
-        for each in alike:
-            within = each.demeaned(columns.astype(np.float64))
-            within[:, 0] += bool(len(each.fixed))  # the effects leave nothing of the constant
-            sums = self.innovations.sums(section, within, each.residuals, each.fixed.weight, each.demeaned)
-            found |= dict(zip(each.targets, sums, strict=True))
+        for targets, panel in alike:
+            found |= dict(zip(targets, self.innovations.sums(section, columns, panel), strict=True))
         return [found[target] for target in range(len(found))]
 
     def weigh(
@@ -99,8 +67,8 @@ class Equations:
                 each.even * section.observed,
             )
             lasting = each.effects[:, section.design.unit] if each.effects.size else 0
-            for group in alike:
-                targets, fixed, residuals = group[:3]
+            for targets, group in alike:
+                fixed, residuals = group.fixed, group.residuals
                 correcting = fixed.within(riesz[targets].T) + group.demeaned(
                     group.demeaned(columns @ each.carried[targets].T)
                 )
@@ -120,8 +88,11 @@ class Equations:
             )
         return found
 
-    def _sweep(self, section: Section, matrix: np.ndarray) -> tuple[list[_Alike], np.ndarray, np.ndarray]:
-        """The residuals; the exact columns and the windows; and `matrix` times the regression's columns."""
+    def _sweep(
+        self, section: Section, matrix: np.ndarray
+    ) -> tuple[list[tuple[list[int], Panel]], np.ndarray, np.ndarray]:
+        """The residuals, of the targets that are known on the same rows; the exact columns and the windows;
+        and `matrix` times the regression's columns."""
         design, regression, targets = section.design, self.regression, section.targets
         residuals, exact = np.zeros(targets.shape), np.zeros((len(targets), self.exact.sum()), np.float32)
         fitted = np.zeros((len(matrix), len(targets)), np.float32)
@@ -138,7 +109,7 @@ class Equations:
         for target, rows in enumerate(known.T):
             alike.setdefault(rows.tobytes(), []).append(target)
         groups = [
-            _Alike.of(some, section, design.weight * known[:, some[0]], residuals[:, some])
+            (some, Panel.of(section, design.weight * known[:, some[0]], residuals[:, some]))
             for some in alike.values()
         ]
         return groups, np.hstack([exact, self.innovations.windows(section.log, design)]), fitted

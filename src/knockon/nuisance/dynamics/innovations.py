@@ -1,6 +1,5 @@
 """The part of each action that the state does not predict, and its windows in the past."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,6 +12,7 @@ from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.carry_over import WIDEST, CarryOver, Sums, memories, window_edges, window_means
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.sections import Section
+from knockon.nuisance.dynamics.panel import Panel
 
 WINDOWS = 10
 """The log must hold so many independent windows of the longest lag."""
@@ -75,27 +75,13 @@ class Innovations:
     def project(self, sums: Sums) -> CarryOver:
         return CarryOver.fit(sums, self.edges, self.families, self.width, self.far)
 
-    def sums(
-        self,
-        section: Section,
-        columns: np.ndarray,
-        residuals: np.ndarray,
-        weight: np.ndarray,
-        demeaned: Callable[[np.ndarray], np.ndarray] = np.asarray,
-    ) -> list[Sums]:
-        """For the local projection of each residual.
-
-        The `columns` end with the windows, and are `demeaned` already.
-        """
-        remembered = memories(
-            residuals, weight, *series(predecessors(section.log), section.log.unit), self.edges
-        )
-        return [
-            each._replace(memory=memory)
-            for each, memory in zip(
-                Sums.of(columns, demeaned(residuals), weight, section.block), remembered, strict=True
-            )
-        ]
+    def sums(self, section: Section, columns: np.ndarray, panel: Panel) -> list[Sums]:
+        """For the local projection of each residual. The `columns` begin with 1, and end with the windows."""
+        log, weight, within = section.log, panel.fixed.weight, panel.demeaned(columns.astype(np.float64))
+        within[:, 0] += bool(len(panel.fixed))  # the effects leave nothing of the constant
+        found = Sums.of(within, panel.demeaned(panel.residuals), weight, section.block)
+        remembered = memories(panel.residuals, weight, *series(predecessors(log), log.unit), self.edges)
+        return [each._replace(memory=memory) for each, memory in zip(found, remembered, strict=True)]
 
     def windows(self, log: Log, design: Design) -> np.ndarray:
         values = self.of(design.features, design.actions, design.neighbours)

@@ -101,10 +101,18 @@ class LSTD:
     def next_q(self) -> np.ndarray:
         return self.q if self.setting.steps is None else np.vstack([self.q[1:], 0 * self.reward])
 
-    def innovation(self, here: np.ndarray, after: np.ndarray, valued_by: Self | None = None) -> np.ndarray:
-        """The next state's value less its expectation, with the whole horizon still to come."""
-        q = (valued_by or self).next_q[0]
-        return after @ q - here @ (self.onward @ q)
+    def innovation(
+        self,
+        here: np.ndarray,
+        after: np.ndarray,
+        valued_by: Self | None = None,
+        steps: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The next state's value less its expectation, at each row's step or else at the first."""
+        q = (valued_by or self).next_q
+        if steps is None or not steps.any():
+            return after @ q[0] - here @ (self.onward @ q[0])
+        return (after * q[steps] - here * (q @ self.onward.T)[steps]).sum(axis=1)
 
     def visits(self, start: np.ndarray) -> np.ndarray:
         """Steps × columns: the policy's discounted mean columns, from their mean at the start."""
