@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from knockon.inference.influence import BIAS, Influence, Source
-from knockon.nuisance.carry_over import Sums
+from knockon.nuisance.carry_over import LONGEST, Sums, window_edges
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.dynamics.panel import Panel
@@ -59,8 +59,10 @@ class Past(NamedTuple):
         wanted = shares @ innovations.in_windows(np.tile(actions, (len(steps), 1)), steps, steps)
         found = list(map(innovations.project, self.sums))
         gap = np.pad(wanted - logged, (found[0].whitening.shape[1] - len(logged), 0))
+        doubts = np.reshape([each.doubt(gap) for each in found], (len(found), innovations.families, -1))
+        spare = len(window_edges(1, LONGEST)) - doubts.shape[-1]  # another policy may remember fewer steps
         errors = {
             Source("past"): np.sum([each.noise(gap) for each in found], axis=0),
-            BIAS: np.concatenate([each.doubt(gap) for each in found]),
+            BIAS: np.pad(doubts, ((0, 0), (0, 0), (0, spare))).ravel(),
         }
         return Influence(sum(each.coefficients @ gap for each in found), 0 * like.by_cell, errors)
