@@ -5,6 +5,7 @@ Farias, Li, Peng and Zheng 2022). That needs no Markov state, so it checks a mod
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -84,7 +85,7 @@ class Sums(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CarryOver:
     whitening: np.ndarray
-    """From the columns to the windows, made orthonormal and orthogonal to the controls."""
+    """Makes the columns orthonormal, each in turn: the controls, and then the windows."""
     slopes: np.ndarray
     reaches: list[Reach]
     """For each column of the action: a unit's own, then its neighbours', then theirs."""
@@ -125,17 +126,19 @@ class CarryOver:
             reaches.append(
                 average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden, possible)
             )
-        return cls(whitening, slopes, reaches, float(gram[0, 0]), by_group)
+        return cls(inverse, fitted, reaches, float(gram[0, 0]), (grams @ left)[:, :-1] @ inverse.T)
 
     @property
     def coefficients(self) -> np.ndarray:
         """The residual's posterior mean, as a function of the columns."""
-        return self._joined("shrinkage") @ self.slopes @ self.whitening
+        return self._shrinkage @ self.slopes @ self.whitening
 
     @property
     def size(self) -> float:
-        """The root mean square of that."""
-        return float(np.linalg.norm(self._joined("shrinkage") @ self.slopes) / np.sqrt(self.weight or 1))
+        """The root mean square of the windows' part in that."""
+        return float(
+            np.linalg.norm((self._shrinkage @ self.slopes)[self._controls :]) / np.sqrt(self.weight or 1)
+        )
 
     @property
     def chance(self) -> float:
@@ -154,17 +157,25 @@ class CarryOver:
 
     def weights(self, gap: np.ndarray) -> np.ndarray:
         """Slopes on the columns, of the weights whose sum with the residuals is `coefficients`·`gap`."""
-        return self.whitening @ gap @ self._joined("shrinkage") @ self.whitening
+        return self.whitening @ gap @ self._shrinkage @ self.whitening
 
     def noise(self, gap: np.ndarray) -> np.ndarray:
-        """Each group's part in the sampling error of that sum."""
-        return self.by_group @ (self.whitening @ gap @ self._joined("shrinkage"))
+        """Each group's part in the sampling error of what the windows add to that sum."""
+        windows = slice(self._controls, None)
+        return self.by_group[:, windows] @ (self.whitening @ gap @ self._shrinkage)[windows]
 
     def doubt(self, gap: np.ndarray) -> np.ndarray:
-        return self.whitening @ gap @ self._joined("doubt")
+        roots = linalg.block_diag(np.zeros((0, 0)), *(reach.doubt for reach in self.reaches))
+        return self.whitening[self._controls :] @ gap @ roots
 
-    def _joined(self, name: str) -> np.ndarray:
-        return linalg.block_diag(np.zeros((0, 0)), *(getattr(reach, name) for reach in self.reaches))
+    @property
+    def _controls(self) -> int:
+        return len(self.slopes) - sum(len(reach.chances) for reach in self.reaches)
+
+    @cached_property
+    def _shrinkage(self) -> np.ndarray:
+        """The controls are not shrunk: their slopes and the windows' are right only together."""
+        return linalg.block_diag(np.eye(self._controls), *(reach.shrinkage for reach in self.reaches))
 
 
 def _hidden(memory: np.ndarray) -> np.ndarray:

@@ -67,6 +67,12 @@ class Riesz:
         units = unit_gaps - moments.by_unit @ slopes if len(unit_gaps) else units
         return Representer(slopes, left, self._posterior.solve(left, units), beyond)
 
+    def exact_part(self, gap: np.ndarray) -> np.ndarray:
+        """The slopes of the weights that balance the exact columns alone."""
+        whitening, slopes = self._whitening[: self.fit.exact.sum()], np.zeros(len(gap))
+        slopes[self._columns] = whitening @ gap[self._columns] @ whitening
+        return slopes
+
     def bias(self, weighting: Representer) -> np.ndarray:
         """Loadings whose length bounds the bias: the imbalance left, times the misfit left.
 

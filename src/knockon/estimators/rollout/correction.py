@@ -8,7 +8,7 @@ made linear. Earlier actions are among the columns, so the correction holds wher
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any, NamedTuple, Self
 
@@ -25,7 +25,7 @@ from knockon.nuisance.carry_over import CarryOver, Sums
 from knockon.nuisance.design.sections import merged
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.dynamics.transition import Dynamics
-from knockon.nuisance.outcome import OutcomeFit
+from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
 from knockon.nuisance.riesz import Representer, Riesz
 
 FIT_ERROR = 0.01
@@ -105,6 +105,19 @@ class Corrector:
         pairs = zip(self.carry_over, self.equations.regression.scale, strict=True)
         return [each for each, scale in pairs if each.size > FIT_ERROR * scale]
 
+    @cached_property
+    def regression(self) -> OutcomeModel:
+        """With the slopes that it has once the windows are held fixed.
+
+        A state stands in for earlier actions, and so seems to last longer than a push on it would.
+        """
+        regression, exact = self.equations.regression, np.flatnonzero(self.equations.exact)
+        slopes = regression.slopes.copy()
+        slopes[:, exact] += (
+            np.array([each.coefficients[: len(exact)] for each in self.carry_over]).T / regression.scale
+        )
+        return replace(regression, slopes=slopes)
+
     def aim(self, linear: Linear, gaps: Mapping[int, Any], model: Model) -> Aim:
         """`gaps` are those of `Returns`."""
         weights = model.step_weights
@@ -182,9 +195,10 @@ class Corrector:
         for name, aim in aims.items():
             wanted = aim.costates.T @ aim.gaps
             solved = [self.balance(target, gap[: len(exact)]) for target, gap in enumerate(wanted)]
+            left_to_the_projection = list(map(Riesz.exact_part, self.riesz, wanted[:, : len(exact)]))
             pairs = list(zip(self.carry_over, self._projected(wanted), strict=True))
             weights[name] = Weights(
-                np.array([each.slopes for each in solved]),
+                np.array([each.slopes for each in solved]) - left_to_the_projection,
                 np.array([each.refit[0] for each in solved]),
                 np.array([each.refit[1] for each in solved]),
                 np.array([carry_over.weights(gap) for carry_over, gap in pairs]),

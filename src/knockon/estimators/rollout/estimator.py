@@ -134,7 +134,7 @@ class RolloutEstimator:
         played = {**policies, **({} if average else {LOGGED: None})}
         probes = {
             name: corrector.aim(Linear.of(each.responses, model.schema.states), each.gaps, model)
-            for name, each in model.returns(played, sections.sample, probe=True).items()
+            for name, each in model.returns(played, sections.sample, probe=corrector.regression).items()
         }
         moves = corrector.moves(probes)
         shared, totals = self._play(

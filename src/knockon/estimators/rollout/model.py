@@ -78,13 +78,14 @@ class Model:
         section: Section,
         shared: bool = True,
         rest: bool = True,
-        probe: bool = False,
+        probe: OutcomeModel | None = None,
     ) -> dict[str, Returns]:
         """A few rollouts are `shared` by all the fits, and each of the `rest` is played under one.
 
-        A `probe` plays the few under the first fit alone, and nudges their states.
+        With a `probe`, the few are played under the first fit alone, and it tells how nudges pass on.
         """
         log, paths, replay = section.log, self.paths(section), self.replay(section)
+        nudged = replace(replay, dynamics=replace(replay.dynamics, regression=probe)) if probe else None
         weight = _weight(log)
         by_frame = np.bincount(log.frame, weight)
         counted = by_frame[paths.frames] * paths.counts
@@ -106,7 +107,7 @@ class Model:
                 (others[(fold == fit) & rest & (not probe)], seeds[fit]),
             ):
                 some = paths.take(rollouts)
-                for step in replay.play(policies, some, fit, seed, probe, self.free) if len(some) else ():
+                for step in replay.play(policies, some, fit, seed, nudged, self.free) if len(some) else ():
                     own[step.policy].add(
                         step, some, fit, rollouts is few, replay.weight[step.stage.rows].sum()
                     )

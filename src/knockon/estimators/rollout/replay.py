@@ -97,13 +97,14 @@ class Replay:
         paths: Paths,
         fold: int,
         seed: int,
-        nudge: bool = False,
+        nudged: "Replay | None" = None,
         free: Mapping[str, np.ndarray] | None = None,
     ) -> Iterator[Step]:
         """Each step of each policy, under one fold's fit. None stands for the logging policy.
 
         For each state, a policy moves it in the `free` share of the units, and in the rest it stays as
         logged.
+        Responses are measured under the fit of the `nudged` replay, if one is given.
         """
         dynamics, design, log = self.dynamics, self.dynamics.design, self.dynamics.layout.log
         carried = dict.fromkeys(policies, self._as_logged(self.stage(paths.frames[:, 0])))
@@ -131,7 +132,7 @@ class Replay:
                 carried[name] = self._move(scene, now, played, outcome, rescaled, expected)
                 moved = self._moved(stage, now) * (lenders is stage.rows)
                 drift = self._drift(stage, now, carried[name], played.predicted, seen - expected)
-                response = self._response(policy, scene, now, played) if nudge and now.states else None
+                response = nudged._response(policy, scene, now) if nudged and now.states else None
                 yield Step(
                     name,
                     index,
@@ -314,7 +315,7 @@ class Replay:
             now.key, states, np.concatenate([remembered, now.past], axis=1)[:, : now.past.shape[1]]
         )
 
-    def _response(self, policy: Policy | None, scene: _Scene, now: Carried, played: _Played) -> np.ndarray:
+    def _response(self, policy: Policy | None, scene: _Scene, now: Carried) -> np.ndarray:
         """A whole frame is nudged at once, so that the response includes what passes between neighbours."""
         states, rollout, rng = (
             self.dynamics.layout.states,
@@ -330,7 +331,7 @@ class Replay:
             )
             for at, state in enumerate(states)
         }
-        nudged = self._follow(policy, scene, now._replace(states=moved))
+        played, nudged = (self._follow(policy, scene, each) for each in (now, now._replace(states=moved)))
         changes = [state.marks(moved[state.name]) - state.marks(now.states[state.name]) for state in states]
         changes, weight = (
             np.nan_to_num(np.hstack([*changes, nudged.predicted - played.predicted])),

@@ -18,7 +18,7 @@ class Weights(NamedTuple):
     """For one policy. Each array has a row for each target."""
 
     slopes: np.ndarray
-    """Of the Riesz weights, on the regression's columns."""
+    """Of the Riesz weights, on the regression's columns, beyond what balances the exact ones."""
     refit: np.ndarray
     """With `effects`: the weights that the regression itself gives, for what those leave."""
     effects: np.ndarray
