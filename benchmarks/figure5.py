@@ -22,7 +22,7 @@ FITS = {"default": None, "local Q": "deepset", "mean-field Q": "mean"}
 
 
 def estimates(spec, fit, seed):
-    """The policies' values by each estimator that this fit gives, the default's intervals, and the seconds."""
+    """The values by each estimator that this fit gives, the default's intervals, and the seconds."""
     world = common.world(spec)
     log, start, intervals = world.log(seed), time.perf_counter(), []
     if FITS[fit] is None:

@@ -212,6 +212,14 @@ def test_neighbours_actions_carry_over(method, neighbours):
     assert found.value == pytest.approx(5 - 3, abs=0.05)
 
 
+def test_a_local_q_hears_far_units():
+    """Without its look-ahead it takes them to act as logged, and is off by about 60."""
+    world = worlds.make("ride-hailing", days=40, city=1)
+    busy = {"top8": world.policies["top8"]}
+    found = ko.evaluate(world.log(0), busy, method="dr", **world.options)["top8"]
+    assert found.value == pytest.approx(world.truth()["top8"], abs=25)
+
+
 def test_loose_transitions_with_given_starting_states():
     table = rows(ring(300), np.random.default_rng(0).permutation(3600))
     s, a = table["s"], table["a"]

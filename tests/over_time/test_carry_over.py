@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
+from scipy import signal, stats
 
 import knockon as ko
 from knockon.cli import main
@@ -66,15 +66,16 @@ def test_an_effect_that_outlasts_the_log_is_weak():
     assert "as far back" in found.reason
 
 
-def test_a_hidden_state_that_actions_may_move_widens_the_interval():
+@pytest.mark.parametrize("method", ["model", "dr"])
+@pytest.mark.parametrize("rounded", [False, True], ids=["states differ", "states recur"])
+def test_a_hidden_state_that_actions_may_move_widens_the_interval(method, rounded):
     """The noise drifts, so a small push on it could add up unseen."""
     rng, shape = np.random.default_rng(2), (300, 12)
     a, x = rng.integers(2, size=shape), rng.normal(size=shape)
+    x = np.sign(x) if rounded else x
     loyalty = signal.lfilter([0, 1], [1, -0.85], 0.08 * a + rng.normal(0, 0.5, shape))
     log = read(table(a=a, x=x, y=x + loyalty + rng.normal(0, 0.2, shape)), episode="shop", time="step")
-    result = ko.evaluate(log, ARMS)
-    assert result.method == "model"
-    finds(result.contrast("on", "off"), 0.08 / 0.15 * (1 - 0.85 ** np.arange(12)).sum(), 4)
+    finds(gain(log, horizon=None, method=method), 0.08 / 0.15 * (1 - 0.85 ** np.arange(12)).sum(), 4)
 
 
 def weather_and_sales(moved=0.0):
@@ -173,11 +174,45 @@ def test_a_residual_is_carried_over_at_the_local_size():
     level, actions = rng.uniform(1, 9, 20_000), rng.integers(2, size=(20_000, 1))
     residual = rng.normal(0, level * (1 + actions[:, 0]))
     spread = Spread.fit(level, actions, residual)
+    ranked = spread.ranked(residual, level, actions)
     for there, action, size in (2.0, 0, 2), (8.0, 1, 16):
-        here = spread(np.full(len(level), there), 0 * actions + action)
-        assert spread.carried(residual, spread(level, actions), here, rng).std() == pytest.approx(
-            size, rel=0.07
-        )
+        carried = spread.carried(ranked, np.full(len(level), there), 0 * actions + action, rng)
+        assert carried.std() == pytest.approx(size, rel=0.07)
+    assert spread.carried(ranked, level, actions, rng) == pytest.approx(residual)
+
+
+def test_a_residual_is_carried_over_in_the_local_shape():
+    """A queue jumps up when it is short, and is cleared when it is long."""
+    rng = np.random.default_rng(9)
+    level, actions = rng.uniform(0, 10, 20_000), np.zeros((20_000, 1))
+    residual = (rng.exponential(size=20_000) - 1) * np.where(level < 5, 1, -1)
+    spread = Spread.fit(level, actions, residual)
+    for there, skew in (2.0, 2), (8.0, -2):
+        carried = spread.carried(spread.ranked(residual, level, actions), 0 * level + there, actions, rng)
+        assert stats.skew(carried) == pytest.approx(skew, abs=0.4)
+        assert carried.mean() == pytest.approx(0, abs=0.05)
+
+
+def test_yesterdays_outcome_and_lasting_differences_do_not_bend_a_late_cost():
+    """Compared within each shop, yesterday's outcome has another slope than it has across them."""
+    rng, shape, response = np.random.default_rng(10), (600, 12), [1, -0.2, -0.4, -0.5, -0.5, -0.4, -0.2]
+    a = rng.integers(2, size=shape)
+    usual = rng.normal(0, 1, (600, 1)) + rng.normal(0, 1, (600, 13))
+    y = signal.lfilter(response, 1, a) + usual[:, 1:]
+    before = np.column_stack([usual[:, 0], y[:, :-1]])
+    log = read(table(a=a, y=y, before=before), episode="shop", time="step")
+    finds(gain(log, horizon=None, method="model"), response @ (12 - np.arange(7)), 4)
+
+
+def test_a_hidden_spillover_that_travels_two_hops():
+    rng, shape = np.random.default_rng(11), (40, 150)
+    a, ring = rng.integers(2, size=shape), [(shop, (shop + 1) % 40) for shop in range(40)]
+    near, y = a - 0.5, rng.normal(a, 0.3)
+    for lag in 1, 2:
+        near = (np.roll(near, 1, axis=0) + np.roll(near, -1, axis=0)) / 2
+        y[:, lag:] -= lag * near[:, :-lag]
+    graph = ko.Graph.from_edges(ring, directed=False)
+    finds(gain(read(table(a=a, y=y), unit="shop", time="step", graph=graph)), -2, 0.4)
 
 
 def test_windows_are_means_of_lags():

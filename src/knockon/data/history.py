@@ -28,9 +28,10 @@ def series(before: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return order, age
 
 
-def lagged(log: Log, values: np.ndarray, steps: int) -> np.ndarray:
-    """Rows × steps × columns: the unit's earlier `values`, latest first, and 0 before its record begins."""
-    lags = np.zeros((len(log), steps, values.shape[1]), np.float32)
+def lagged(log: Log, values: np.ndarray, steps: int, unknown: np.ndarray | float = 0.0) -> np.ndarray:
+    """Rows × steps × columns: the unit's earlier `values`, latest first; `unknown` before its record
+    begins."""
+    lags = np.full((len(log), steps, values.shape[1]), unknown, np.float32)
     before, rows = predecessors(log), np.arange(len(log))
     for step in range(steps):
         rows = np.where(rows >= 0, before[rows], -1)

@@ -6,6 +6,7 @@
 | One-shot, or a horizon of one step | One-shot |
 | A graph, a lone trajectory, or a declared washout, carry-over or exogenous state, with episodes that all end
 together or never | Rollouts |
+| Any other with such episodes, and plain carry-over that the state does not show | Rollouts |
 | Any other | Fitted Q |
 
 Spillovers travel a hop a step, which a local Q misses; and a lone trajectory may hide carry-over.
@@ -49,7 +50,17 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
     declared = options.washout or options.carry_over is not None or options.exogenous
     if replayable(log) and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
         return RolloutEstimator if options.method == "auto" else Anchoring(FittedQEstimator, RolloutEstimator)
-    return FittedQEstimator
+    return UnlessForgetful if options.method == options.weighting == "auto" else FittedQEstimator
+
+
+class UnlessForgetful:
+    """Fitted Q; or rollouts, whose model can hold the lags, where the correction for those would be large."""
+
+    @staticmethod
+    def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
+        fitted = FittedQEstimator.fit(data, horizon, options)
+        forgetful = options.history is None and fitted.plainly_misses_the_past
+        return RolloutEstimator.fit(data, horizon, options) if forgetful else fitted
 
 
 class Anchoring(NamedTuple):

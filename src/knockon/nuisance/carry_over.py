@@ -16,6 +16,8 @@ from knockon.inference.reach import Reach, average_over_reach
 
 LONGEST = 1024
 GROUPS = 48
+FIT_ERROR = 0.01
+"""About what a network leaves of a target with no noise, relative to the target's spread."""
 WIDEST = 4
 """The most columns of the encoded action that are followed."""
 
@@ -89,7 +91,8 @@ class CarryOver:
     slopes: np.ndarray
     reaches: list[Reach]
     """For each column of the action: a unit's own, then its neighbours', then theirs."""
-    weight: float
+    left: float
+    """The root mean square of what the columns leave, over the root of the rows' weight."""
     by_group: np.ndarray
     """What each group of blocks adds to the slopes."""
 
@@ -126,19 +129,26 @@ class CarryOver:
             reaches.append(
                 average_over_reach(slopes[at], noise[at, at], own[at, at], edges, hidden, possible)
             )
-        return cls(inverse, fitted, reaches, float(gram[0, 0]), (grams @ left)[:, :-1] @ inverse.T)
+        return cls(
+            inverse,
+            fitted,
+            reaches,
+            float(np.sqrt(max(left @ gram @ left, 0)) / (gram[0, 0] or 1)),
+            (grams @ left)[:, :-1] @ inverse.T,
+        )
 
     @property
     def coefficients(self) -> np.ndarray:
         """The residual's posterior mean, as a function of the columns."""
         return self._shrinkage @ self.slopes @ self.whitening
 
-    @property
-    def size(self) -> float:
-        """The root mean square of the windows' part in that."""
-        return float(
-            np.linalg.norm((self._shrinkage @ self.slopes)[self._controls :]) / np.sqrt(self.weight or 1)
-        )
+    def is_felt(self, scale: float) -> bool:
+        """Where there is next to no noise, the fit's own small errors pass for carry-over.
+
+        So the windows' part and the residual that is left must not both be small beside the target's `scale`.
+        """
+        explained = np.linalg.norm((self._shrinkage @ self.slopes)[self._controls :])
+        return bool(explained * self.left > (FIT_ERROR * scale) ** 2)
 
     @property
     def chance(self) -> float:
@@ -159,10 +169,12 @@ class CarryOver:
         """Slopes on the columns, of the weights whose sum with the residuals is `coefficients`·`gap`."""
         return self.whitening @ gap @ self._shrinkage @ self.whitening
 
-    def noise(self, gap: np.ndarray) -> np.ndarray:
-        """Each group's part in the sampling error of what the windows add to that sum."""
+    def through_windows(self, gap: np.ndarray) -> tuple[float, np.ndarray]:
+        """What the windows add to that sum beyond the controls, and each group's part in its sampling
+        error."""
         windows = slice(self._controls, None)
-        return self.by_group[:, windows] @ (self.whitening @ gap @ self._shrinkage)[windows]
+        weights = (self.whitening @ gap @ self._shrinkage)[windows]
+        return float(weights @ self.slopes[windows]), self.by_group[:, windows] @ weights
 
     def doubt(self, gap: np.ndarray) -> np.ndarray:
         roots = linalg.block_diag(np.zeros((0, 0)), *(reach.doubt for reach in self.reaches))

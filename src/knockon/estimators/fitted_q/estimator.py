@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from knockon.data.codes import hashed
 from knockon.data.dataset import Dataset, Part
 from knockon.data.history import longer_history
 from knockon.data.horizon import Horizon
@@ -100,6 +101,15 @@ class FittedQEstimator:
             },
         )
 
+    @property
+    def plainly_misses_the_past(self) -> bool:
+        """Where states recur, their rewards may be too intricate for a fit, whose errors would pass for
+        that."""
+        log, innovations = self.sections.sample.log, self._innovations
+        if not innovations or 1 < len(np.unique(hashed(log.features.T, len(log)))) <= len(log) / 2:
+            return False
+        return bool(self._logged.past and self._logged.past.is_plain(innovations))
+
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""
         answer = self._logged if policy is None else self._answer(policy, options)
@@ -129,7 +139,9 @@ class FittedQEstimator:
 
     @cached_property
     def _logged(self) -> QFinding:
-        question = Question(self.framing, None, None, self.sections.options.portable())
+        question = Question(
+            self.framing, None, None, self.sections.options.portable(), None, self._innovations
+        )
         return Inquiry(self.sections, question.fitted_to(self.sections.sample, None), None).answer()
 
     @cached_property
@@ -158,11 +170,7 @@ class FittedQEstimator:
         """Labels in episodes that no state ends are an experiment, whose covariates may leave much out."""
         sample, data = self.sections.sample, self.sections.data
         log = sample.log
-        if (
-            not (log.space.discrete and replayable(log))
-            or log.neighbours.kinds
-            or self.sections.options.history is not None
-        ):
+        if not (log.space.discrete and replayable(log)) or log.neighbours.kinds:
             return None
         frames = int(log.frame[-1] + 1) * len(data) // len(log)
         return Innovations.fit(log, sample.design, self._behaviour, 1 + self.framing.history, None, frames)

@@ -11,6 +11,7 @@ import numpy as np
 
 from knockon.data.history import predecessors, series
 from knockon.inference.influence import BIAS, Influence, Source
+from knockon.inference.reach import PLAIN
 from knockon.nuisance.carry_over import LONGEST, Sums, window_edges, window_means
 from knockon.nuisance.design.sections import Section
 from knockon.nuisance.dynamics.innovations import Innovations
@@ -50,6 +51,11 @@ class Past(NamedTuple):
     def plus(self, other: Self) -> Self:
         return type(self)(list(map(Sums.plus, self.sums, other.sums)), self.weighted + other.weighted)
 
+    def is_plain(self, innovations: Innovations) -> bool:
+        """Whether earlier actions move the reward, beyond doubt."""
+        found = innovations.project(self.sums[0])
+        return found.chance > PLAIN and found.is_felt(1)
+
     def correction(self, innovations: Innovations, setting: Setting, like: Influence) -> Influence:
         """In discounted sums of standard rewards, on the cells of `like`."""
         steps = np.arange(min(setting.steps or RUN_IN, RUN_IN))
@@ -62,11 +68,12 @@ class Past(NamedTuple):
         gap = np.append(0, wanted)
         doubts = np.reshape([each.doubt(gap) for each in found], (len(found), innovations.families, -1))
         spare = len(window_edges(1, LONGEST)) - doubts.shape[-1]  # another policy may remember fewer steps
+        values, noise = zip(*(each.through_windows(gap) for each in found), strict=True)
         errors = {
-            Source("past"): np.sum([each.noise(gap) for each in found], axis=0),
+            Source("past"): np.sum(noise, axis=0),
             BIAS: np.pad(doubts, ((0, 0), (0, 0), (0, spare))).ravel(),
         }
-        return Influence(sum(each.coefficients @ gap for each in found), 0 * like.by_cell, errors)
+        return Influence(float(np.dot(values, [each.is_felt(1) for each in found])), 0 * like.by_cell, errors)
 
 
 def _lags(innovations: Innovations, values: np.ndarray, order: np.ndarray, age: np.ndarray) -> np.ndarray:

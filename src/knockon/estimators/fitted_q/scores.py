@@ -18,7 +18,7 @@ from knockon.estimators.fitted_q.past import Past
 from knockon.estimators.fitted_q.precision import noise_slopes, predicts_worse
 from knockon.estimators.fitted_q.question import Question
 from knockon.estimators.fitted_q.walk import Corrections, QFit, Walk, per_decision
-from knockon.inference.influence import METHOD, Influence
+from knockon.inference.influence import Influence
 from knockon.inference.overlap import Support, Verdict, worst
 from knockon.inference.variance import variance_of
 from knockon.nuisance.behaviour import overlap
@@ -26,6 +26,7 @@ from knockon.nuisance.behaviour.linear import SAMPLE
 from knockon.nuisance.design.sections import Section, Sections, merged
 from knockon.nuisance.q_function.features import KernelBasis, QBasis
 from knockon.nuisance.q_function.lstd import Sums
+from knockon.nuisance.q_function.process import Setting
 from knockon.policies import Decision
 
 Answer = TypeVar("Answer")
@@ -57,6 +58,7 @@ class QFinding(NamedTuple):
     """Whether steps that the fit does not remember would change the answer."""
     rough: bool = False
     """Whether the error is that of the columns, of which the residuals say nothing."""
+    past: Past | None = None
 
 
 class _Tallies(NamedTuple):
@@ -140,11 +142,7 @@ class Inquiry:
         errors = [variance_of(each, self.sections.dependence) for each in (first, second, first - second)]
         wide, narrow, noise = (each.variance if each else np.inf for each in errors)
         bias = max((first.value - second.value) ** 2 - noise, 0)
-        if not narrow + bias < wide:
-            return plain
-        return weighted._replace(
-            finding=weighted.finding._replace(influence=second.with_error(METHOD, bias**0.5))
-        )
+        return weighted if narrow + bias < wide else plain
 
     def _judged(self, fit: QFit) -> QFinding:
         sections, setting, log = self.sections, self.question.framing.setting, self.sections.sample.log
@@ -182,12 +180,10 @@ class Inquiry:
         margin = (most - least) / 4 + ROUNDING * setting.span
         if verdict.status != "unsupported" and not least - margin <= influence.value <= most + margin:
             verdict = DIVERGED
-        steps = 0 if setting.horizon.average else setting.steps or len(setting.horizon.step_weights())
+        influence = influence * (setting.scale * setting.per_sum) + float(setting.in_units(0))
         return QFinding(
-            Finding(influence * (setting.scale * setting.per_sum) + float(setting.in_units(0)), verdict),
-            (
-                fit.whole.rewards_by_step(fit.start, steps + 1)[:steps] * setting.scale + setting.centre
-            ).tolist(),
+            Finding(influence, verdict),
+            [] if setting.horizon.average else _by_step(fit, setting, influence.value),
             by_unit.shifted(
                 setting.scale * setting.per_sum, float(setting.in_units(tallies.correction.sum()))
             )
@@ -201,6 +197,7 @@ class Inquiry:
             },
             self._forgets(fit, found),
             bool(rough),
+            past,
         )
 
     def _tallied(
@@ -264,6 +261,13 @@ class Inquiry:
         influence -= found.correction.sum() * process.earns / process.earns.sum()
         pull = pull_of_the_past(log, process, found, 1 + self.question.framing.history)
         return forgets(pull / share, influence / share, self.sections.sample_dependence.block)
+
+
+def _by_step(fit: QFit, setting: Setting, value: float) -> list[float]:
+    """What the corrections add is spread evenly."""
+    weights = setting.horizon.step_weights()[: setting.steps]
+    rewards = fit.whole.rewards_by_step(fit.start, len(weights)) * setting.scale + setting.centre
+    return (rewards + (value - rewards @ weights) / weights.sum()).tolist()
 
 
 def _on_part(

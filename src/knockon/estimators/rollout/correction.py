@@ -28,9 +28,6 @@ from knockon.nuisance.dynamics.transition import Dynamics
 from knockon.nuisance.outcome import OutcomeFit, OutcomeModel
 from knockon.nuisance.riesz import Representer, Riesz
 
-FIT_ERROR = 0.01
-"""About what a network leaves of a target with no noise, relative to the target's spread."""
-
 
 class Aim(NamedTuple):
     """What one policy's weights must match."""
@@ -101,9 +98,8 @@ class Corrector:
 
     @property
     def felt(self) -> list[CarryOver]:
-        """Where there is next to no noise, the fit's own small errors pass for carry-over."""
         pairs = zip(self.carry_over, self.equations.regression.scale, strict=True)
-        return [each for each, scale in pairs if each.size > FIT_ERROR * scale]
+        return [each for each, scale in pairs if each.is_felt(scale)]
 
     @cached_property
     def regression(self) -> OutcomeModel:

@@ -73,10 +73,10 @@ class StepFeatures:
 
     @cached_property
     def past(self) -> np.ndarray:
-        log = self.log
-        return lagged(
-            log, self.record(self.present, log.outcome, log.space.encode(log.actions)), self.schema.history
-        )
+        """Actions before the start count as the usual one. As zeros they would stand in for the step."""
+        log, schema = self.log, self.schema
+        records = self.record(self.present, log.outcome, log.space.encode(log.actions))
+        return lagged(log, records, schema.history, 0.0 if schema.whole else records.mean(axis=0))
 
     @cached_property
     def _moving(self) -> np.ndarray:
