@@ -96,10 +96,11 @@ class Fitted:
             self.options.horizon is not None
             or not log.sequential
             or bool(log.length and len(log.episode_ids) > 1)
+            or bool(log.terminal.any() and log.length is None)
         )
 
-    def score(self, policies: Mapping[str, Policy]) -> Findings:
-        estimator = self.estimator()
+    def score(self, policies: Mapping[str, Policy], estimator: Estimator | None = None) -> Findings:
+        estimator = estimator or self.estimator()
         with computing():
             return estimator.score(policies, self.options)
 

@@ -1,7 +1,8 @@
 """Integer codes in place of values, and the natural order of ids."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
 from itertools import islice, repeat
 from typing import Any
 
@@ -54,6 +55,20 @@ def hashed(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
         keys = (keys ^ bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
     return keys
+
+
+def state_keys(columns: Mapping[str, np.ndarray], names: Iterable[str], rows: int) -> np.ndarray:
+    """As `hashed`, for raw columns, which may hold text. Policy files keep these keys."""
+
+    def numbers(values: np.ndarray) -> np.ndarray:
+        if values.dtype != object:
+            return values
+        codes, texts = factorise(values)
+        return np.array(
+            [int.from_bytes(blake2b(repr(text).encode(), digest_size=6).digest()) for text in texts]
+        )[codes]
+
+    return hashed((numbers(columns[name]) for name in names), rows)
 
 
 def runs(first: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,8 @@ class Horizon:
     discount: float = 1.0
     steps: int | None = 1
     """None where there is no end: a discounted sum or, with a discount of 1, the long-run average."""
+    until_end: bool = False
+    """Whether it is instead the plain sum until the episode ends."""
 
     @classmethod
     def of(cls, log: Log, discount: float, horizon: int | str | None) -> Self:
@@ -30,7 +32,7 @@ class Horizon:
                     "A horizon or discount needs steps. Name the column that orders them as `time`."
                 )
             return cls()
-        if horizon is None:
+        if horizon is None and not (log.terminal.any() and log.length is None):
             return cls(discount, _common_length(log))
         if horizon == "average":
             if discount != 1 or log.terminal.any():
@@ -38,10 +40,16 @@ class Horizon:
                     "horizon='average' takes no discount, and no episodes that end. Give a number."
                 )
             return cls(1.0, None)
-        if horizon in ("inf", np.inf):
+        if horizon in (None, "inf", np.inf):
+            if discount == 1 and log.terminal.any():
+                together = (log.step[log.terminal] == log.step.max()).all() and log.terminal[
+                    log.step == log.step.max()
+                ].all()
+                return cls(1.0, int(log.step.max()) + 1) if together else cls(1.0, None, True)
             if discount**LONGEST > NEGLIGIBLE:
                 raise InputError(
-                    "An infinite horizon needs a discount of 0.999 or less. Or use horizon='average'."
+                    "An infinite horizon needs a discount of 0.999 or less, or episodes that end. "
+                    "Or use horizon='average'."
                 )
             return cls(discount, None)
         steps = int(horizon) if isinstance(horizon, Integral) or str(horizon).isdecimal() else 0
@@ -51,12 +59,12 @@ class Horizon:
 
     @property
     def average(self) -> bool:
-        return self.steps is None and self.discount == 1
+        return self.steps is None and self.discount == 1 and not self.until_end
 
     def step_weights(self) -> np.ndarray:
         """What each step's outcome counts for. The last step of an endless sum stands for the rest."""
-        if self.steps is not None:
-            return self.discount ** np.arange(self.steps, dtype=np.float64)
+        if self.steps is not None or self.until_end:
+            return self.discount ** np.arange(self.steps or LONGEST, dtype=np.float64)
         weights = self.discount ** np.arange(1 + np.log(NEGLIGIBLE) // np.log(max(self.discount, NEGLIGIBLE)))
         weights[-1] /= 1 - self.discount
         return weights
@@ -64,6 +72,8 @@ class Horizon:
     def describe(self, outcome: str) -> str:
         if self.average:
             return f"long-run mean {outcome} per step"
+        if self.until_end:
+            return f"expected sum of {outcome} until the episode ends"
         span = "all future steps" if self.steps is None else f"{self.steps} step{'s' * (self.steps > 1)}"
         discounted = f", discounted by {self.discount:g} a step," if self.discount < 1 else ""
         return f"expected sum of {outcome} over {span}{discounted}"

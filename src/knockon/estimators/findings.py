@@ -83,12 +83,16 @@ class Findings:
         found = self.policies
         shown = {name for name, finding in found.items() if _shown(finding.verdict, options)}
         pairs = sorted(combinations(found, 2), key=lambda pair: pair[1] != LOGGED)
+        apart = self.limits[1] - self.limits[0]
         return Result(
             estimand,
             self.method,
             options.level,
             {name: self.estimate(finding, options, self.limits) for name, finding in found.items()},
-            {(one, other): self.estimate(found[one] - found[other], options) for one, other in pairs},
+            {
+                (one, other): self.estimate(found[one] - found[other], options, (-apart, apart))
+                for one, other in pairs
+            },
             notes + self.notes,
             {name: values for name, values in self.by_step.items() if name in shown},
             {name: values for name, values in self.by_unit.items() if name in shown},

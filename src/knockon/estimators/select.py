@@ -32,7 +32,7 @@ from knockon.policies import Policy
 
 def choose(data: Dataset, horizon: Horizon, options: Options) -> Fitter:
     named = _by_method(data.at_hand, horizon, options)
-    if not data.assignment.launch:
+    if not data.assignment.launch or horizon.until_end:
         return named
     return (
         LaunchEstimator

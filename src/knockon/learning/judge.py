@@ -8,6 +8,7 @@ import numpy as np
 
 from knockon.data.horizon import Horizon
 from knockon.estimators.findings import Findings
+from knockon.estimators.protocol import Estimator
 from knockon.estimators.wording import sample_note
 from knockon.fitted import Fitted
 from knockon.learning.holdout import Holdout
@@ -33,21 +34,30 @@ class Judge:
             self.split.unseen, replace(self.options, horizon=self.options.horizon or self.horizon.steps)
         )
 
+    @property
+    def estimator(self) -> Estimator:
+        return self._fitted.estimator()
+
     def policy(self, chooser: Chooser) -> LearnedPolicy:
         return LearnedPolicy(chooser, self.view, self.split.whole.space)
 
     def score(self, policies: Mapping[str, Policy]) -> Findings:
+        from knockon.estimators.fitted_q.estimator import FittedQEstimator  # it imports JAX
+
         self.options.say(f"Judging the policy on {self.split.summary}")
-        findings = self._fitted.score(policies)
+        estimator = self.estimator
+        if isinstance(estimator, FittedQEstimator):
+            estimator = estimator.filled_from(self.split.seen.at_hand)
+        findings = self._fitted.score(policies, estimator)
         return replace(findings, dependence=self.split.scored_blocks(findings.dependence))
 
-    def result(self, findings: Findings) -> Result:
+    def result(self, findings: Findings, notes: tuple[str, ...] = ()) -> Result:
         shown = {
             name: findings.policies[name]
             for name in (LEARNED, SIMPLE, NONE, LOGGED)
             if name in findings.policies
         }
-        notes = self._restart_note()
+        notes += self._restart_note()
         if self.split.seen.store is not None or self.view.graph is not None:
             notes += sample_note(self.split.seen, "The search for the policy worked")
         return self._fitted.result(replace(findings, policies=shown), notes)

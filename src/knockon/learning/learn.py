@@ -45,10 +45,11 @@ def learn_policy(fitted: Fitted, wanted: Wanted, settings: QSettings, holdout: f
     judge = Judge(split, view, span, options)
     with computing():
         if menu is None:
-            from knockon.learning.fqi.learner import learn_q
+            from knockon.learning.fqi.candidates import best_candidate
 
-            policy = judge.policy(learn_q(split.seen.at_hand, span, options, settings))
-            return Learned(policy, judge.result(judge.score({LEARNED: policy})), split.summary)
+            chooser, notes = best_candidate(judge, settings)
+            policy = judge.policy(chooser)
+            return Learned(policy, judge.result(judge.score({LEARNED: policy}), notes), split.summary)
         from knockon.learning.allocation.learner import allocate
 
         return replace(allocate(judge, menu, wanted.kind, wanted.curve), priced=wanted.cap is not None)

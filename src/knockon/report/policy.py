@@ -13,6 +13,7 @@ MOST_LISTED = 20
 KINDS = {
     "rule": "A rule that reacts to the covariates",
     "list": "A fixed list",
+    "table": "A table with an action for each state",
     "q": "A rule from fitted Q-iteration",
 }
 
@@ -53,6 +54,8 @@ def _verdict(learned: "Learned") -> str:
         return "The held-out data cannot judge this policy."
     if learned.improves:
         return "It does better than the logged policy."
+    if (learned.gain.low or 0) > 0:
+        return "It seems to do better than the logged policy, but the estimate is weak."
     if (learned.gain.high or 0) < 0:
         return (
             "It does worse than the logged policy"

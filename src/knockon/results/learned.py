@@ -56,8 +56,8 @@ class Learned:
 
     @property
     def improves(self) -> bool:
-        """Whether the log supports the policy, and the whole interval of its gain lies above zero."""
-        return self.gain.status in ("ok", "weak") and (self.gain.low or 0) > 0
+        """Whether its gain is `ok`, and the whole interval of that lies above zero."""
+        return self.gain.status == "ok" and (self.gain.low or 0) > 0
 
     def to_frame(self) -> Any:
         return self.result.to_frame()

@@ -20,17 +20,19 @@ from knockon.errors import InputError
 from knockon.estimators.findings import Finding, Findings, never_logged
 from knockon.estimators.fitted_q.question import Framing, Question
 from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
+from knockon.estimators.fitted_q.tabular import TableInquiry, chain_of
 from knockon.estimators.rollout.model import replayable
 from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
 from knockon.nuisance.behaviour.linear import Behaviour
-from knockon.nuisance.design.sections import Sections
+from knockon.nuisance.design.sections import Section, Sections
 from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.q_function.features import basis_for
 from knockon.nuisance.q_function.lookahead import Lookahead
 from knockon.nuisance.q_function.process import Setting
+from knockon.nuisance.q_function.table import Moves, Table, keys_of, states_recur
 from knockon.options import Options
-from knockon.policies import Policy
+from knockon.policies import Decision, Policy
 from knockon.results.estimates import LOGGED
 
 FOLDS = 6
@@ -47,6 +49,8 @@ class FittedQEstimator:
     framing: Framing
     anchored: bool = False
     """Whether rollouts vouch for the answers."""
+    lender: Table | None = None
+    """Another part of the log, whose cells fill the gaps in this one's table."""
 
     @classmethod
     def fit(cls, data: Dataset, horizon: Horizon, options: Options, history: int = 0) -> Self:
@@ -72,7 +76,7 @@ class FittedQEstimator:
         log, setting = self.sections.sample.log, self.framing.setting
         _check(log, policies, setting.horizon, options)
         answers, notes, found = {}, [], {}
-        low, high = (setting.extremes * setting.span * setting.per_sum).tolist()
+        low, high = setting.in_units(setting.limits)
         for name, policy in {**policies, LOGGED: None}.items():
             options.say(f"Fitting Q for {name}")
             answers[name], history = self._remembering_enough(policy, options)
@@ -91,7 +95,7 @@ class FittedQEstimator:
             "dr" if options.method == "auto" else options.method,
             self.sections.dependence,
             found,
-            limits=(low, high),
+            limits=setting.bounds,
             notes=tuple(notes),
             by_step={name: answer.by_step for name, answer in answers.items() if answer.by_step},
             by_unit={name: answer.by_unit for name, answer in answers.items() if answer.by_unit},
@@ -135,14 +139,38 @@ class FittedQEstimator:
             decision.draw(options.rng("draws"))[~log.closing], log.actions[~log.closing]
         ):
             return self._logged
+        return self._inquire(question, decision)
+
+    def _inquire(self, question: Question, decision: Decision | None) -> QFinding:
+        sample, counted = self.sections.sample, question.options.weighting in ("auto", "riesz")
+        if counted and self.table and (chain := chain_of(self.table, question, sample, decision)):
+            return TableInquiry(self.sections, question, chain).answer()
         return Inquiry(self.sections, question.fitted_to(sample, decision), decision).answer()
+
+    @cached_property
+    def table(self) -> Table | None:
+        """Where labels are taken in states that recur, and neither the step nor the unit has effects."""
+        sample, framing = self.sections.sample, self.framing
+        log, design = sample.log, sample.design
+        if not log.space.discrete or design.neighbours.kinds or design.units or framing.setting.timed:
+            return None
+        if not states_recur(keys_of(log, framing.of(sample)[0])):
+            return None
+        table = Table.of(list(self.sections.map(partial(_moves, framing), "Counting the moves")), log.space)
+        if not len(table.state):
+            return None
+        return table.filled_from(self.lender) if self.lender else table
+
+    def filled_from(self, log: Log) -> Self:
+        """With other rows of the same kind to fill the gaps in its table."""
+        return replace(self, lender=Table.of_log(log, self.framing.process(log))) if self.table else self
 
     @cached_property
     def _logged(self) -> QFinding:
         question = Question(
             self.framing, None, None, self.sections.options.portable(), None, self._innovations
         )
-        return Inquiry(self.sections, question.fitted_to(self.sections.sample, None), None).answer()
+        return self._inquire(question, None)
 
     @cached_property
     def _behaviour(self) -> Behaviour:
@@ -183,6 +211,10 @@ class FittedQEstimator:
             return None
         longer = self.fit(self.sections.data, self.framing.setting.horizon, options, steps)
         return replace(longer, anchored=self.anchored)
+
+
+def _moves(framing: Framing, section: Section) -> Moves:
+    return Moves.of(section.log, framing.of(section)[0])
 
 
 def _starts(setting: Setting, part: Part) -> float:

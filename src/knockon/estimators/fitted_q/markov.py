@@ -5,7 +5,6 @@ from scipy import special
 
 from knockon.data.history import predecessors
 from knockon.data.log import Log
-from knockon.estimators.fitted_q.walk import Corrections
 from knockon.nuisance.q_function.process import Process
 
 WIDEST = 32
@@ -28,7 +27,9 @@ def forgets(pull: np.ndarray, influence: np.ndarray, block: np.ndarray) -> bool:
     return bool(abs(sums.sum()) > least)
 
 
-def pull_of_the_past(log: Log, process: Process, found: Corrections, lag: int) -> np.ndarray:
+def pull_of_the_past(
+    log: Log, process: Process, weight: np.ndarray, residual: np.ndarray, lag: int
+) -> np.ndarray:
     """Each row's part in how far the value would move, were Q also to read the step `lag` back.
 
     The weights match the policy's states, but leave each row its logged past. The move is the gap between
@@ -38,16 +39,14 @@ def pull_of_the_past(log: Log, process: Process, found: Corrections, lag: int) -
     for _ in range(lag):
         earlier = before[earlier]
     rows, pull = np.flatnonzero((earlier >= 0) & process.followed), np.zeros(len(log))
-    now, then = found.weight[rows], found.weight[earlier[rows]]
+    now, then = weight[rows], weight[earlier[rows]]
     if min(now.sum(), then.sum()) <= 0:
         return pull
     seen = np.column_stack([log.features[:, :WIDEST], log.space.encode(log.actions), process.reward])
     present, past = seen[rows, :-1], seen[earlier[rows]]
-    gap = (then / then.sum() - now / now.sum()) @ past * found.weight.sum()
+    gap = (then / then.sum() - now / now.sum()) @ past * weight.sum()
     columns = np.hstack([present, past])
     columns -= columns.mean(axis=0)
     gram = columns.T @ columns + SHRINKAGE * len(rows) * np.eye(columns.shape[1])
-    pull[rows] = (
-        columns @ np.linalg.solve(gram, np.r_[np.zeros(present.shape[1]), gap]) * found.residual[rows]
-    )
+    pull[rows] = columns @ np.linalg.solve(gram, np.r_[np.zeros(present.shape[1]), gap]) * residual[rows]
     return pull

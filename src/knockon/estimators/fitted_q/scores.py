@@ -17,6 +17,7 @@ from knockon.estimators.fitted_q.markov import forgets, pull_of_the_past
 from knockon.estimators.fitted_q.past import Past
 from knockon.estimators.fitted_q.precision import noise_slopes, predicts_worse
 from knockon.estimators.fitted_q.question import Question
+from knockon.estimators.fitted_q.returns import Returns
 from knockon.estimators.fitted_q.walk import Corrections, QFit, Walk, per_decision
 from knockon.inference.influence import Influence
 from knockon.inference.overlap import Support, Verdict, worst
@@ -166,7 +167,7 @@ class Inquiry:
             verdict = worst(
                 self._overlap(self.decision, found),
                 support.judge(even, sections.dependence),
-                _judge_unlogged(fit),
+                judge_unlogged(fit.unlogged_visits),
             )
             rough = fit.rough
             verdict = worst(ROUGH, verdict) if rough else verdict
@@ -176,6 +177,10 @@ class Inquiry:
                 if self.question.reacts(log) and log.closing.mean() > 0.1
                 else verdict
             )
+        else:
+            influence = merged(list(self._each(partial(_returns, fit), "Adding up the returns"))).anchored(
+                influence
+            )
         least, most = setting.limits
         margin = (most - least) / 4 + ROUNDING * setting.span
         if verdict.status != "unsupported" and not least - margin <= influence.value <= most + margin:
@@ -183,7 +188,11 @@ class Inquiry:
         influence = influence * (setting.scale * setting.per_sum) + float(setting.in_units(0))
         return QFinding(
             Finding(influence, verdict),
-            [] if setting.horizon.average else _by_step(fit, setting, influence.value),
+            evened(
+                fit.whole.rewards_by_step(fit.start, len(setting.step_weights) + 1)[:-1],
+                setting,
+                influence.value,
+            ),
             by_unit.shifted(
                 setting.scale * setting.per_sum, float(setting.in_units(tallies.correction.sum()))
             )
@@ -259,15 +268,14 @@ class Inquiry:
         at_start, share = fit.at_start(self.walk), process.start.sum()
         influence = process.start * (at_start - process.start @ at_start / share) + found.correction
         influence -= found.correction.sum() * process.earns / process.earns.sum()
-        pull = pull_of_the_past(log, process, found, 1 + self.question.framing.history)
+        pull = pull_of_the_past(log, process, found.weight, found.residual, 1 + self.question.framing.history)
         return forgets(pull / share, influence / share, self.sections.sample_dependence.block)
 
 
-def _by_step(fit: QFit, setting: Setting, value: float) -> list[float]:
-    """What the corrections add is spread evenly."""
-    weights = setting.horizon.step_weights()[: setting.steps]
-    rewards = fit.whole.rewards_by_step(fit.start, len(weights)) * setting.scale + setting.centre
-    return (rewards + (value - rewards @ weights) / weights.sum()).tolist()
+def evened(rewards: np.ndarray, setting: Setting, value: float) -> list[float]:
+    """Each step's outcome, from its standard reward. What corrections added to the value is spread evenly."""
+    weights, outcomes = setting.step_weights, rewards * setting.scale + setting.centre
+    return (outcomes + (value - outcomes @ weights) / (weights.sum() or 1)).tolist()
 
 
 def _on_part(
@@ -275,6 +283,10 @@ def _on_part(
 ) -> Answer:
     decision = question.decide(section)
     return task(section, decision, question.walk(section, decision))
+
+
+def _returns(fit: QFit, section: Section, _: Decision | None, walk: Walk) -> Returns:
+    return Returns.of(section, walk.process, *fit.along_the_log(walk))
 
 
 def _sums(_: Section, decision: Decision | None, walk: Walk) -> tuple[dict[int, Sums], np.ndarray] | str:
@@ -317,7 +329,6 @@ def _tallies(
     return _Tallies._make([*map(section.tally, by_row), *sums]), by_unit, past
 
 
-def _judge_unlogged(fit: QFit) -> Verdict:
-    visits = fit.unlogged_visits
+def judge_unlogged(visits: float) -> Verdict:
     reason = f"{visits:.2g} times an episode, the policy takes an action never logged there."
     return Verdict("unsupported" if visits > 0.2 else "weak", reason) if visits > 0.02 else Verdict()

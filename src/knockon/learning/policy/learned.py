@@ -37,7 +37,7 @@ class LearnedPolicy:
 
     @property
     def kind(self) -> str:
-        """`rule` or `list` for an allocation, and `q` for a policy from fitted Q-iteration."""
+        """`rule` or `list` for an allocation, and `q` or `table` for a policy over states."""
         return self.chooser.kind
 
     @property
@@ -206,4 +206,8 @@ def _chooser_class(kind: str) -> type[Chooser]:
         from knockon.learning.policy.q_chooser import QChooser
 
         return QChooser
+    if kind == "table":
+        from knockon.learning.policy.table_chooser import TableChooser
+
+        return TableChooser
     return {"rule": Allocator, "list": FixedList}[kind]

@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from knockon.data.codes import combine
-from knockon.data.horizon import Horizon
+from knockon.data.horizon import LONGEST, Horizon
 from knockon.data.log import Log
 
 PATIENT = 0.9999
 """The discount that stands for a long-run average."""
+UNDISCOUNTED = 1 - 1e-8
+"""It keeps the value of an episode that never ends finite, so that this can be seen."""
 FEWEST_EPISODES = 5
 
 
@@ -25,7 +27,11 @@ class Setting:
     timed: bool
     """Whether enough episodes last the horizon for each step to have effects of its own."""
     extremes: np.ndarray
-    """The least and the greatest outcome of a step, counting the nothing after an end."""
+    """The least and the greatest outcome of a step that ends nothing, counting the nothing after an end."""
+    at_end: np.ndarray
+    """How far the outcome of a last step may go beyond those."""
+    longest: int
+    """The steps of the longest episode."""
     centre: float
     scale: float
     per_sum: float
@@ -41,16 +47,29 @@ class Setting:
         followed, deadline = _followed(log), _deadline(log)
         steps = horizon.steps if deadline is None else min(horizon.steps or deadline + 1, deadline + 1)
         outcome = np.where(log.scored, log.outcome, 0)[followed]
-        outcome, ends = outcome[np.isfinite(outcome)], bool((log.terminal & (log.step != deadline)).any())
+        last, ends = (
+            (log.terminal & (log.step != deadline))[followed][np.isfinite(outcome)],
+            bool((log.terminal & (log.step != deadline)).any()),
+        )
+        outcome = outcome[np.isfinite(outcome)]
+        extremes, overall = (
+            np.percentile(np.append(each, [0.0] * ends), [0, 100]) for each in (outcome[~last], outcome)
+        )
         centre = 0.0 if ends else float(outcome.mean())  # a shift would change what ending is worth
         lasting = 0 if steps is None else len(np.unique(log.episode[followed & (log.step == steps - 1)]))
         return Setting(
             horizon,
-            PATIENT if steps is None and horizon.average else horizon.discount,
+            horizon.discount
+            if steps or horizon.discount < 1
+            else PATIENT
+            if horizon.average
+            else UNDISCOUNTED,
             steps,
             deadline,
             lasting >= max(FEWEST_EPISODES, len(log.episode_ids) / 4),
-            np.percentile(np.append(outcome, [0.0] * ends), [0, 100]),
+            extremes,
+            overall - extremes,
+            int(log.step.max()) + 1,
             centre,
             float(np.sqrt(np.mean((outcome - centre) ** 2))) or 1.0,
             (1 - PATIENT) / np.average(log.scored, weights=followed * log.weight) if horizon.average else 1.0,
@@ -95,6 +114,8 @@ class Setting:
     @property
     def span(self) -> float:
         """The discounted number of steps."""
+        if self.steps is None and self.horizon.until_end:
+            return self.longest
         if self.steps is None:
             return 1 / (1 - self.discount)
         return float((self.discount ** np.arange(self.steps)).sum())
@@ -102,7 +123,21 @@ class Setting:
     @property
     def limits(self) -> np.ndarray:
         """The least and the greatest discounted sum of standard rewards."""
-        return (self.extremes - self.centre) / self.scale * self.span
+        return ((self.extremes - self.centre) * self.span + self.at_end) / self.scale
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The same for the value. Until the end, a policy's episodes may outlast the log's."""
+        span = LONGEST if self.steps is None and self.horizon.until_end else self.span
+        low, high = (self.extremes * span + self.at_end) * self.per_sum
+        return float(low), float(high)
+
+    @property
+    def step_weights(self) -> np.ndarray:
+        """Of the steps that a result shows."""
+        if self.horizon.average:
+            return np.zeros(0)
+        return self.horizon.step_weights()[: self.steps or (self.longest if self.horizon.until_end else None)]
 
     def in_units(self, total: float | np.ndarray) -> np.ndarray:
         """The value, from a discounted sum of standard rewards."""
