@@ -49,7 +49,7 @@ class Model:
     schema: Schema
     regression: OutcomeModel
     behaviour: Behaviour
-    spreads: Mapping[str, Spread]
+    spreads: list[dict[str, Spread]]
     innovations: Innovations
     usual: np.ndarray
     horizon: Horizon

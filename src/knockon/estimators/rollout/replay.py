@@ -22,6 +22,7 @@ from knockon.nuisance.dynamics.innovations import Innovations
 from knockon.nuisance.dynamics.noise import Ranked, Spread
 from knockon.nuisance.dynamics.states import Quantity
 from knockon.nuisance.dynamics.transition import Dynamics
+from knockon.nuisance.outcome import FITS
 from knockon.policies import Policy
 
 GOLDEN = (5**0.5 - 1) / 2
@@ -86,7 +87,8 @@ class _Played(NamedTuple):
 class Replay:
     dynamics: Dynamics
     behaviour: Behaviour
-    spreads: Mapping[str, Spread]
+    spreads: list[dict[str, Spread]]
+    """For each fold that is left out."""
     innovations: Innovations
     usual: np.ndarray
     """The mean of each of the regression's columns."""
@@ -119,7 +121,7 @@ class Replay:
             if lenders is not stage.rows:  # borrowed from all over the log
                 expected = np.where((lenders == stage.rows)[:, None], expected, dynamics.expected[lenders])
                 usual = np.pad(self.usual, (0, len(usual) - len(self.usual))) * self.weight[stage.rows].sum()
-            ranked = self._ranked(lenders, seen, expected)
+            ranked = self._ranked(scene, seen, expected)
             for name, policy in policies.items():
                 if policy is None and known:
                     outcome = np.where(np.isnan(seen[:, 0]), expected[:, 0], seen[:, 0])
@@ -262,8 +264,12 @@ class Replay:
         )
         return np.concatenate([np.zeros(0), *(self.weight[stage.rows] @ each for each in added)])
 
-    def _ranked(self, lenders: np.ndarray, seen: np.ndarray, expected: np.ndarray) -> dict[str, Ranked]:
-        layout, actions = self.dynamics.layout, self.dynamics.design.actions[lenders]
+    def _spread(self, scene: _Scene, name: str) -> Spread | None:
+        return self.spreads[FITS[scene.fold][1]].get(name)
+
+    def _ranked(self, scene: _Scene, seen: np.ndarray, expected: np.ndarray) -> dict[str, Ranked]:
+        layout, lenders = self.dynamics.layout, scene.lenders
+        actions = self.dynamics.design.actions[lenders]
         return {
             state.name: spread.ranked(
                 (seen - expected)[:, at.start],
@@ -271,7 +277,7 @@ class Replay:
                 actions,
             )
             for state, at in layout.outputs
-            if (spread := self.spreads.get(state.name))
+            if (spread := self._spread(scene, state.name))
         }
 
     def _carried(
@@ -287,7 +293,7 @@ class Replay:
         layout, seen, rng = self.dynamics.layout, seen.copy(), np.random.default_rng([*scene.seed, 3])
         actions = layout.log.space.encode(played.actions)
         for state, at in layout.outputs:
-            if spread := self.spreads.get(state.name):
+            if spread := self._spread(scene, state.name):
                 level = now.states[state.name] + played.predicted[:, at.start]
                 seen[:, at.start] = expected[:, at.start] + spread.carried(
                     ranked[state.name], level, actions, rng
@@ -326,7 +332,7 @@ class Replay:
         moved = {
             state.name: np.where(
                 turn == at,
-                state.nudged(now.states[state.name], self.spreads.get(state.name), rng),
+                state.nudged(now.states[state.name], self._spread(scene, state.name), rng),
                 now.states[state.name],
             )
             for at, state in enumerate(states)

@@ -69,13 +69,13 @@ class Equations:
             lasting = each.effects[:, section.design.unit] if each.effects.size else 0
             for targets, group in alike:
                 fixed, residuals = group.fixed, group.residuals
-                balancing, implied = (fixed.within(part[targets].T) for part in (riesz, refit + lasting))
                 projecting = group.demeaned(group.demeaned(columns @ each.carried[targets].T))
-                carried = fixed.within(explained[:, targets])
-                # The regression's curves took up some of what earlier actions explain, and must give it back.
-                given_back = (balancing + implied) * carried
-                values[targets] = fixed.weight @ ((balancing + projecting) * residuals - given_back)
-                whole = (balancing + projecting + implied) * fixed.weight[:, None]
+                correcting, carried = (
+                    fixed.within(riesz[targets].T) + projecting,
+                    fixed.within(explained[:, targets]),
+                )
+                values[targets] = fixed.weight @ (correcting * residuals)
+                whole = (correcting + fixed.within((refit + lasting)[targets].T)) * fixed.weight[:, None]
                 by_row[:, targets] = whole * (residuals - carried)
                 if targets[0] == 0:
                     by_row[:, 0] -= on_outcomes * carried[:, 0] * each.carried.any()

@@ -70,7 +70,7 @@ class Spread:
     @classmethod
     def fit(cls, level: np.ndarray, actions: np.ndarray, residual: np.ndarray) -> Self:
         rows = np.flatnonzero(np.isfinite(level + residual))
-        rows = np.random.default_rng(0).permutation(rows)[:SAMPLE]
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), SAMPLE), replace=False)
         level, actions, residual = level[rows], actions[rows], residual[rows]
         if not residual.any():
             nothing = Shapes(np.zeros((2, len(SCORES))))

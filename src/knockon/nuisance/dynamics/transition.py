@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from knockon.inference.dependence import Dependence
+from knockon.inference.folds import FOLDS
 from knockon.nuisance.design.arrays import Design
 from knockon.nuisance.design.batches import Batch
 from knockon.nuisance.dynamics.features import StepFeatures
@@ -50,18 +51,21 @@ class Dynamics:
         list(design.each_batch(fill))
         return expected
 
-    def spreads(self) -> dict[str, Spread]:
-        """For each state that is a number."""
+    def spreads(self) -> list[dict[str, Spread]]:
+        """For each state that is a number. Each fold is left out in turn, so that their noise shows too."""
         log, residual = self.layout.log, self.targets - self.expected
-        return {
-            state.name: Spread.fit(
-                log.columns[state.name] + self.expected[:, at.start],
-                self.design.actions,
-                residual[:, at.start],
-            )
-            for state, at in self.layout.outputs
-            if isinstance(state, Quantity)
-        }
+        return [
+            {
+                state.name: Spread.fit(
+                    log.columns[state.name] + self.expected[:, at.start],
+                    self.design.actions,
+                    np.where(self.design.fold == fold, np.nan, residual[:, at.start]),
+                )
+                for state, at in self.layout.outputs
+                if isinstance(state, Quantity)
+            }
+            for fold in range(FOLDS)
+        ]
 
     def hears_the_market(self, innovations: np.ndarray, dependence: Dependence) -> bool:
         """Whether the whole frame's actions explain what the fit leaves, clearly and by enough to matter."""
