@@ -20,6 +20,24 @@ def table(days, rng):
     return {"day": day, "zone": np.array([f"z{each}" for each in zone]), "demand": demand, "weather": weather}
 
 
+def weather_table():
+    """An offer pays in the wet. Each day ends at random, so no step has effects of its own."""
+    rng = np.random.default_rng(1)
+    wet, offer, ends = rng.random((3, 2000)) < [[0.5], [0.5], [0.1]]
+    columns = {
+        "day": ends.cumsum() - ends,
+        "weather": np.where(wet, "wet", "dry"),
+        "offer": 1 * offer,
+        "ends": ends,
+    }
+    columns |= {
+        "hour": np.arange(2000) - np.searchsorted(columns["day"], columns["day"]),
+        "sales": offer * (wet - 0.5),
+    }
+    roles = {"episode": "day", "time": "hour", "terminal": "ends", "covariates": "weather"}
+    return ko.learn(ko.Log.from_table(columns, action="offer", outcome="sales", **roles))
+
+
 def main():
     rng = np.random.default_rng(0)
     logged, tomorrow = table(80, rng), table(6, rng)
@@ -41,6 +59,7 @@ def main():
         "list": ko.learn(ko.Log.from_table(logged, graph=graph, **offers), kind="list", **spending),
         "q-labels": ko.learn(ko.Log.from_table(logged, **offers)),
         "q-numbers": ko.learn(ko.Log.from_table(logged, action="price", outcome="profit", **shared)),
+        "table": weather_table(),
     }
     FOLDER.mkdir(parents=True)
     for name, learned in policies.items():

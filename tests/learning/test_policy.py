@@ -19,9 +19,8 @@ EXAMPLE = json.loads((FILES / "version-1/actions.json").read_text())
 
 def test_every_format_version_has_its_files():
     kinds = {(path.parent.name, ko.load_policy(path).kind) for path in KEPT}
-    assert kinds == {
-        (f"version-{n + 1}", kind) for n in range(archive.VERSION) for kind in ("rule", "list", "q")
-    }
+    first = {(f"version-{n + 1}", kind) for n in range(archive.VERSION) for kind in ("rule", "list", "q")}
+    assert kinds == first | {(f"version-{n + 1}", "table") for n in range(1, archive.VERSION)}
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")

@@ -294,3 +294,4 @@ def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed):
     rule = f"greatest(-2, least(2, {torque}))"
     found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99)["p"]
     assert found.status == "weak" and found.low < -130 < found.high
+    assert found.std_error is None

@@ -43,7 +43,7 @@ Policies = Annotated[
 Discount = Annotated[float, Parameter(group=QUESTION, help="The worth of an outcome one step later.")]
 Horizon = Annotated[
     str | None,
-    Parameter(group=QUESTION, help="A number of steps, inf or average. By default, the episodes' length."),
+    Parameter(group=QUESTION, help="A number of steps, inf or average. By default, until the episode ends."),
 ]
 Level = Annotated[float, Parameter(group=QUESTION, help="The confidence level of intervals.")]
 Method = Annotated[

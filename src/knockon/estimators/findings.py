@@ -18,11 +18,14 @@ from knockon.results.estimates import LOGGED, Estimate, Result
 class Finding(NamedTuple):
     influence: Influence | None
     verdict: Verdict = Verdict()
+    unbounded: bool = False
+    """Whether nothing measures its error, so that only the limits of the outcome hold it."""
 
     def __sub__(self, other: "Finding") -> "Finding":
         return Finding(
             self.influence and other.influence and self.influence - other.influence,
             worst(self.verdict, other.verdict),
+            self.unbounded or other.unbounded,
         )
 
 
@@ -47,7 +50,7 @@ class Findings:
     def estimate(
         self, finding: Finding, options: Options, limits: tuple[float, float] = (-np.inf, np.inf)
     ) -> Estimate:
-        influence, verdict = finding
+        influence, verdict, unbounded = finding
         if influence is not None and not np.isfinite(influence.value):
             verdict = worst(
                 verdict, Verdict("diverged", "The fit gave no finite answer. Try another method.")
@@ -55,6 +58,8 @@ class Findings:
         if influence is None or not _shown(verdict, options):
             return Estimate(None, None, None, None, *verdict)
         value = float(np.clip(influence.value, *limits))
+        if unbounded:
+            return Estimate(value, None, *limits, *verdict)
         error = variance_of(influence, self.dependence)
         if error is None:
             reason = (
@@ -73,8 +78,8 @@ class Findings:
     def judged_by(self, anchor: "Findings") -> "Findings":
         """These values, with intervals that allow that the `anchor`'s sounder ones are right."""
         found = {}
-        for name, (influence, verdict) in self.policies.items():
-            sound, support = anchor.policies[name]
+        for name, (influence, verdict, _) in self.policies.items():
+            sound, support, _ = anchor.policies[name]
             moved = sound.moved_to(influence.value) if sound and influence else None
             found[name] = Finding(moved, worst(support, verdict))
         return replace(self, dependence=anchor.dependence, policies=found)

@@ -84,12 +84,13 @@ class FittedQEstimator:
                 notes.append(
                     f"The covariates are not the whole state, so {name}'s fit remembers {history} steps."
                 )
-            influence, verdict = answers[name].finding
-            unseen = (0.5 if answers[name].rough else ROUNDING) * max(high - low, setting.scale)
+            influence, verdict, _ = answers[name].finding
+            rounding = ROUNDING * max(high - low, setting.scale)
             local = policy is not None and log.neighbours.kinds and not self.anchored
             found[name] = Finding(
-                influence and influence.with_error(Source(f"Q of {name}"), unseen),
+                influence and influence.with_error(Source(f"Q of {name}"), rounding),
                 worst(verdict, LOCAL) if local else verdict,
+                answers[name].rough,
             )
         return Findings(
             "dr" if options.method == "auto" else options.method,
@@ -117,7 +118,7 @@ class FittedQEstimator:
     def _remembering_enough(self, policy: Policy | None, options: Options) -> tuple[QFinding, int]:
         """The answer for a policy, or for the log's own, with as much history as it proves to need."""
         answer = self._logged if policy is None else self._answer(policy, options)
-        influence, verdict = answer.finding
+        influence, verdict, _ = answer.finding
         if not answer.forgets or verdict.status not in ("ok", "weak"):
             return answer, self.framing.history
         if self._with_more_history is None:

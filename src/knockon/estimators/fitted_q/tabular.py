@@ -114,6 +114,8 @@ class TableInquiry:
         row, that is as good as a cell that was seen once. Otherwise it is bounded by the range of Q.
         """
         chain, table, visits = self.chain, self.chain.table, self.chain.visits
+        if not np.ptp(chain.setting.bounds):  # every step earns the same
+            return influence, Verdict()
         q, noise = chain.q(chain.values[1]), table.noise(chain.setting.discount * chain.values[1])
         spread = visits.cells * np.sqrt(noise / table.rows)
         influence = influence.with_error(Source("single rows"), spread * (table.rows == 1) * ~table.lent)
