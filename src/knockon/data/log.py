@@ -97,6 +97,11 @@ class Log:
         """The rows whose outcome counts and was seen."""
         return self.scored & np.isfinite(self.outcome) & (self.weight > 0)
 
+    @property
+    def replayable(self) -> bool:
+        """Whether the episodes all end at one step, or never, so that no action can change their length."""
+        return not self.terminal.any() or bool((self.terminal == (self.step == self.step.max())).all())
+
     @cached_property
     def assigned_by_unit(self) -> bool:
         """Then it is units that are independent, and no episode holds one whole."""

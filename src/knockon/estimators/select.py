@@ -25,7 +25,7 @@ from knockon.estimators.launch.estimator import LaunchEstimator
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.protocol import Estimator, Fitter
 from knockon.estimators.rollout.estimator import RolloutEstimator
-from knockon.estimators.rollout.model import replayable, require_replayable
+from knockon.estimators.rollout.model import require_replayable
 from knockon.options import Options
 from knockon.policies import Policy
 
@@ -48,7 +48,7 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
         require_replayable(log)
         return RolloutEstimator
     declared = options.washout or options.carry_over is not None or options.exogenous
-    if replayable(log) and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
+    if log.replayable and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
         return RolloutEstimator if options.method == "auto" else Anchoring(FittedQEstimator, RolloutEstimator)
     return UnlessForgetful if options.method == options.weighting == "auto" else FittedQEstimator
 

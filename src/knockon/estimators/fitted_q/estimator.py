@@ -20,7 +20,6 @@ from knockon.errors import InputError
 from knockon.estimators.findings import Finding, Findings, never_logged
 from knockon.estimators.fitted_q.question import Framing, Question
 from knockon.estimators.fitted_q.scores import ROUNDING, Inquiry, QFinding
-from knockon.estimators.rollout.model import replayable
 from knockon.inference.influence import Source
 from knockon.inference.overlap import Verdict, worst
 from knockon.nuisance.behaviour.linear import Behaviour
@@ -170,7 +169,7 @@ class FittedQEstimator:
         """Labels in episodes that no state ends are an experiment, whose covariates may leave much out."""
         sample, data = self.sections.sample, self.sections.data
         log = sample.log
-        if not (log.space.discrete and replayable(log)) or log.neighbours.kinds:
+        if not (log.space.discrete and log.replayable) or log.neighbours.kinds:
             return None
         frames = int(log.frame[-1] + 1) * len(data) // len(log)
         return Innovations.fit(log, sample.design, self._behaviour, 1 + self.framing.history, None, frames)

@@ -30,13 +30,9 @@ Policies = Mapping[str, Policy | None]
 """None stands for the logging policy."""
 
 
-def replayable(log: Log) -> bool:
-    """The model replays logged episodes, so it cannot say when one would have ended under another policy."""
-    return not log.terminal.any() or bool((log.terminal == (log.step == log.step.max())).all())
-
-
 def require_replayable(log: Log) -> None:
-    if not replayable(log):
+    """The model replays logged episodes, so it cannot say when one would have ended under another policy."""
+    if not log.replayable:
         raise InputError(
             "method='model' needs episodes that all end at the same step, or never. Use method='dr'."
         )
