@@ -192,7 +192,7 @@ def one_shot_parts(
     def contrast(name: Any, verdict: Verdict = Verdict()) -> Finding:  # noqa: B008
         if (name, True) not in found:
             return whole or Finding(None, NO_GRAPH)
-        influence, own = found[name, True] - found[name, False]
+        influence, own, _ = found[name, True] - found[name, False]
         return Finding(influence, worst(own, verdict))
 
     # Where own and neighbours' actions never differ, a step of one neighbour is too small for its own check
