@@ -37,7 +37,7 @@ def main():
     if not common.DATA:
         parser.error("set KNOCKON_DATA to the folder that holds belief_spread")
     with common.pool(args.workers) as pool:
-        errors, covers, ok, seconds = np.transpose(list(pool.map(repeat, common.seeds(args))))
+        errors, covers, ok, seconds = np.transpose(list(pool.map(repeat, range(args.repeats))))
     common.print_header("RMSE", "Bias", "Covers", "ok", "Seconds, one core")
     common.print_row(
         common.rms(errors), errors.mean(), common.percent(covers), common.percent(ok), np.median(seconds)

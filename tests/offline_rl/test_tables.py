@@ -162,3 +162,46 @@ def test_a_large_pessimism_imitates_the_log():
 
 def test_a_changed_horizon_is_reported():
     assert any("no last step" in note for note in ko.learn(corridor(), horizon=300).result.notes)
+
+
+def test_ends_are_counted_where_there_is_one_state():
+    rng = np.random.default_rng(0)
+    a = rng.integers(2, size=6000)
+    ends = rng.random(6000) < np.where(a, 0.25, 0.5)
+    stay = ends.cumsum() - ends
+    table = {
+        "stay": stay,
+        "day": np.arange(6000) - np.searchsorted(stay, stay),
+        "a": a,
+        "y": 1 + 0 * a,
+        "ends": ends,
+    }
+    found = ko.evaluate(read(table, covariates=[]), {"p": "1"})["p"]
+    assert abs(found.value - 4) < 3 * found.std_error < 0.5
+
+
+def unending(ward, a, y):
+    stay, day = np.indices(a.shape)
+    table = {"stay": stay, "day": day, "ward": ward, "a": a, "y": y}
+    return read({name: values.ravel() for name, values in table.items()}, terminal=None)
+
+
+def test_tables_with_different_memories_are_compared():
+    ward, a = np.random.default_rng(5).integers([[[3]], [[2]]], size=(2, 600, 8))
+    log = unending(ward, a, np.pad(a, ((0, 0), (1, 0)))[:, :-1])
+    assert ko.evaluate(log, {"p": "1"}, horizon="inf", discount=0.5).contrast("p").value == pytest.approx(
+        0.5, abs=0.1
+    )
+
+
+def test_a_long_run_average_allows_for_each_unlogged_step():
+    rng = np.random.default_rng(6)
+    rare = rng.random((40, 500)) < 0.015
+    a = rng.integers(2, size=rare.shape) * ~rare
+    found = ko.evaluate(unending(1 * rare, a, rng.normal(a, 0.01)), {"p": "1"}, horizon="average")["p"]
+    assert found.value + 2.2 * found.std_error > 1
+
+
+def test_a_rule_that_changes_after_the_logged_steps_is_not_ok():
+    ward, a = np.random.default_rng(7).integers(2, size=(2, 400, 2))
+    assert ko.evaluate(unending(ward, a, a), {"late": "day >= 2"}, horizon=6)["late"].status != "ok"

@@ -48,8 +48,8 @@ class Horizon:
                 return cls(1.0, int(log.step.max()) + 1) if together else cls(1.0, None, True)
             if discount**LONGEST > NEGLIGIBLE:
                 raise InputError(
-                    "An infinite horizon needs a discount of 0.999 or less, or episodes that end. "
-                    "Or use horizon='average'."
+                    "An infinite horizon needs a discount of 0.999 or less. "
+                    + ("Or give no discount." if log.terminal.any() else "Or use horizon='average'.")
                 )
             return cls(discount, None)
         steps = int(horizon) if isinstance(horizon, Integral) or str(horizon).isdecimal() else 0

@@ -46,8 +46,8 @@ class Judge:
 
         self.options.say(f"Judging the policy on {self.split.summary}")
         estimator = self.estimator
-        if isinstance(estimator, FittedQEstimator):
-            estimator = estimator.filled_from(self.split.seen.at_hand)
+        if isinstance(estimator, FittedQEstimator) and estimator.table:
+            estimator = replace(estimator, lender=self.split.seen.at_hand)
         findings = self._fitted.score(policies, estimator)
         return replace(findings, dependence=self.split.scored_blocks(findings.dependence))
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from knockon.data.horizon import LONGEST
 from knockon.data.log import Log
 from knockon.policies.protocol import Decision, Policy
 
@@ -15,10 +16,21 @@ def decide_after(policy: Policy, log: Log, actions: np.ndarray) -> Decision:
 
 
 def reads_the_step(policy: Policy, log: Log, decision: Decision) -> bool:
-    """Whether stopping time changes `decision`, where neither a covariate nor a clock shows it."""
+    """Whether stopping time, or going far ahead in it, changes `decision`, where neither a covariate nor a
+    clock shows it."""
     time = log.roles.time
     if time is None or time not in policy.reads or time in log.roles.covariates or log.clock is not None:
         return False
-    stopped = {**log.columns, time: np.full_like(log.columns[time], log.columns[time][0])}
-    other = policy.decide(replace(log.rows, columns=stopped, step=np.zeros_like(log.step)))
-    return not np.array_equal(decision.draw(np.random.default_rng(0)), other.draw(np.random.default_rng(0)))
+    times, usual = log.columns[time], decision.draw(np.random.default_rng(0))
+    moments = {0: times[0]} | ({} if times.dtype == object else {LONGEST: times.max() + LONGEST})
+    others = (
+        replace(
+            log.rows,
+            columns={**log.columns, time: np.full_like(times, moment)},
+            step=np.full_like(log.step, step),
+        )
+        for step, moment in moments.items()
+    )
+    return any(
+        not np.array_equal(usual, policy.decide(rows).draw(np.random.default_rng(0))) for rows in others
+    )

@@ -48,7 +48,7 @@ class FittedQEstimator:
     framing: Framing
     anchored: bool = False
     """Whether rollouts vouch for the answers."""
-    lender: Table | None = None
+    lender: Log | None = None
     """Another part of the log, whose cells fill the gaps in this one's table."""
 
     @classmethod
@@ -159,11 +159,9 @@ class FittedQEstimator:
         table = Table.of(list(self.sections.map(partial(_moves, framing), "Counting the moves")), log.space)
         if not len(table.state):
             return None
-        return table.filled_from(self.lender) if self.lender else table
-
-    def filled_from(self, log: Log) -> Self:
-        """With other rows of the same kind to fill the gaps in its table."""
-        return replace(self, lender=Table.of_log(log, self.framing.process(log))) if self.table else self
+        if self.lender is None:
+            return table
+        return table.filled_from(Table.of_log(self.lender, framing.process(self.lender)))
 
     @cached_property
     def _logged(self) -> QFinding:
@@ -210,7 +208,7 @@ class FittedQEstimator:
         if steps is None or options.history is not None:
             return None
         longer = self.fit(self.sections.data, self.framing.setting.horizon, options, steps)
-        return replace(longer, anchored=self.anchored)
+        return replace(longer, anchored=self.anchored, lender=self.lender)
 
 
 def _moves(framing: Framing, section: Section) -> Moves:

@@ -23,7 +23,9 @@ class Returns(NamedTuple):
     def of(cls, section: Section, process: Process, now: np.ndarray, later: np.ndarray) -> Self:
         """`now` and `later` are the fitted values of each row's state and of the next."""
         earned, begun = np.zeros(len(now)), np.flatnonzero(process.start)
-        if process.horizon.average:
+        if process.horizon.average or (
+            process.steps and process.step[begun].any()
+        ):  # no fit has the steps left
             return cls(section.tally(earned), section.tally(process.start), 1.0)
         rewards = np.where(process.earns > 0, process.reward, now - process.discount * later)
         rows, filled, steps = begun, 0.0, process.steps or LONGEST

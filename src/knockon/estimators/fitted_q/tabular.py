@@ -24,6 +24,7 @@ from knockon.nuisance.q_function.chain import Chain
 from knockon.nuisance.q_function.process import Process
 from knockon.nuisance.q_function.table import Table, keys_of
 from knockon.policies import Decision
+from knockon.policies.probing import reads_the_step
 
 ENDLESS = Verdict(
     "diverged", "Under this policy some episodes never end. Give a discount, or a number of steps."
@@ -56,6 +57,8 @@ def chain_of(table: Table, question: Question, sample: Section, decision: Decisi
         return np.column_stack([decision.chance_of(np.full(rows, label)) for label in labels])
 
     log, process = sample.log, question.framing.of(sample)[0]
+    if reads_the_step(question.policy, log, decision):
+        return None
     found = chances(question.policy.decide(table.examples), len(table.state))
     cell = table.cell_of(table.state_of(keys_of(log, process)), log.actions)
     rows = (cell >= 0) & process.followed
@@ -118,7 +121,9 @@ class TableInquiry:
             return influence, Verdict()
         q, noise = chain.q(chain.values[1]), table.noise(chain.setting.discount * chain.values[1])
         spread = visits.cells * np.sqrt(noise / table.rows)
-        influence = influence.with_error(Source("single rows"), spread * (table.rows == 1) * ~table.lent)
+        influence = influence.with_error(
+            Source(f"single rows of {len(q)} cells"), spread * (table.rows == 1) * ~table.lent
+        )
         influence = influence.with_error(
             Source("lent cells"), spread @ table.lent
         )  # a search chose the lucky ones
@@ -126,7 +131,7 @@ class TableInquiry:
         apart = ((q - (table.behaviour @ q)[table.state]) ** 2 - noise / table.rows)[rivals]
         unlogged = Source(f"unlogged {id(self.question.policy)}")
         if not rivals.any() or apart.mean() >= noise:
-            bound = min(visits.unlogged, 1) * np.ptp(q) / 2
+            bound = min(visits.unlogged, 1 / chain.setting.per_sum) * np.ptp(q) / 2
             return influence.with_error(unlogged, bound), judge_unlogged(
                 visits.unlogged * chain.setting.per_sum
             )

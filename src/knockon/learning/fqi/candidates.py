@@ -33,6 +33,7 @@ def best_candidate(judge: Judge, settings: QSettings) -> tuple[Chooser, tuple[st
     countable = (
         seen.sequential and seen.space.discrete and not outlook.steps and states_recur(keys_of(seen, process))
     )
+    countable = countable and len(Table.of_log(seen, process).state) > 0
     if not countable or replace(settings, pessimism=1.0) != QSettings():
         return network(seen), _changes(outlook, horizon)
 
@@ -73,7 +74,7 @@ def _surest(judge: Judge, choosers: dict[str, Chooser]) -> str:
         findings.estimate(findings.policies[name], replace(judge.options, extrapolate=True))
         for name in choosers
     ]
-    floors = [-np.inf if each.value is None else each.value - (each.std_error or 0) for each in found]
+    floors = [-np.inf if each.std_error is None else (each.value or 0) - each.std_error for each in found]
     return list(choosers)[int(np.argmax(floors))]
 
 

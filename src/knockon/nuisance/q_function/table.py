@@ -45,7 +45,7 @@ class Moves(NamedTuple):
         keys, goes_on = keys_of(log, process), process.successor >= 0
         following = np.where(goes_on, keys[process.successor], 0)
         halves = (half for each in (keys, following) for half in each.view(np.uint32).reshape(-1, 2).T)
-        kinds = hashed([*halves, log.actions, process.followed], len(log))
+        kinds = hashed([*halves, log.actions, process.followed, goes_on], len(log))
         first, kind = np.unique(kinds, return_index=True, return_inverse=True)[1:]
         earned = process.earns * process.reward
         by_row = (
@@ -208,5 +208,7 @@ class Table:
 
 
 def _place(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    if not len(known):
+        return np.full(len(wanted), -1)
     place = np.searchsorted(known, wanted).clip(max=len(known) - 1)
     return np.where(known[place] == wanted, place, -1)
