@@ -46,7 +46,8 @@ def train(algorithm, case, states, reward):
         states.astype("f"), case["actions"], reward, terminal, last & ~terminal
     )
     start, quiet = time.process_time(), d3rlpy.logging.NoopAdapterFactory()
-    algorithm.fit(dataset, STEPS, STEPS, logger_adapter=quiet, show_progress=False)
+    steps = int(case.get("steps", STEPS))
+    algorithm.fit(dataset, steps, steps, logger_adapter=quiet, show_progress=False)
     return time.process_time() - start
 
 
@@ -58,11 +59,15 @@ def learn(case):
 
 
 def evaluate(case):
-    """FQE asks a policy for its action in each state, so that action rides along as the last column."""
+    """FQE asks a policy for its action in each state, so that action rides along as the last columns."""
     tuned, discrete = str(case["setting"]) == "tuned", case["actions"].ndim == 1
     states, scale = case["states"], np.sqrt(np.mean(case["reward"] ** 2)) if tuned else 1
-    states = np.column_stack([(states - states.mean(0)) / states.std(0) if tuned else states, case["wanted"]])
-    read = SimpleNamespace(predict_best_action=lambda seen: seen[:, -1].long() if discrete else seen[:, -1:])
+    if tuned and "one_hot" not in case:
+        states = (states - states.mean(0)) / states.std(0)
+    width, states = states.shape[1], np.column_stack([states, case["wanted"]])
+    read = SimpleNamespace(
+        predict_best_action=lambda seen: seen[:, -1].long() if discrete else seen[:, width:]
+    )
     config = ope.FQEConfig(
         gamma=float(case["discount"]), **({"learning_rate": 3e-4, "batch_size": 256} if tuned else {})
     )
