@@ -17,6 +17,7 @@ from knockon.policies import syntax
 from knockon.policies.column_types import Reads, Typing
 from knockon.policies.levels import level_tests
 
+REMEMBERED_ROWS, REMEMBERED_CALLS = 50_000, 4
 _UNQUOTED_DATE = re.compile(r"(?<![\w.])((19|20)\d\d([-/])\d\d?\3\d\d?|\d\d?/\d\d?/(19|20)\d\d)(?![\w.])")
 
 
@@ -37,6 +38,7 @@ class Expression:
         self.text, self._roles = text, roles or Roles((), "", ())
         self._names: dict[str, str] = {}
         self._compiled: dict[frozenset[str], _Compiled] = {}
+        self._recent: dict[int, tuple[dict[str, np.ndarray], np.ndarray]] = {}
         with _blaming(text):
             self._tree, known = syntax.parse(text), list(names)
             if date := _UNQUOTED_DATE.search(re.sub(r"'[^']*'|\"[^\"]*\"", "", text)):
@@ -60,6 +62,16 @@ class Expression:
         rows = len(next(iter(columns.values())))
         if self._constant is not None:
             return np.repeat(self._constant, rows, axis=0)
+        if rows > REMEMBERED_ROWS:
+            return self._query(columns, rows)
+        # A rollout often asks about the same rows at every step, and a query costs milliseconds.
+        asked, answer = self._recent.get(rows, ({}, np.zeros(0)))
+        if not asked or not all(np.array_equal(columns[name], values) for name, values in asked.items()):
+            asked, answer = {name: columns[name].copy() for name in self.reads}, self._query(columns, rows)
+            self._recent = dict([*self._recent.items(), (rows, (asked, answer))][-REMEMBERED_CALLS:])
+        return answer.copy()
+
+    def _query(self, columns: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         with _blaming(self.text):
             _, sql, views = self._compile(columns)
             query = f"SELECT {sql} AS value FROM log"

@@ -184,8 +184,9 @@ class FittedQEstimator:
 
     @cached_property
     def _lookahead(self) -> Lookahead | None:
+        """Not for the mean field, whose one-step errors would grow with each step ahead."""
         sample = self.sections.sample
-        if not sample.design.neighbours.kinds:
+        if not (sample.design.neighbours.kinds and sample.design.deep):
             return None
         return Lookahead.fit(
             sample.design, self.framing.of(sample)[0], self.sections.options.rng("lookahead")

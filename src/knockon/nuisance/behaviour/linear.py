@@ -68,6 +68,8 @@ class Behaviour:
         return cls(basis, space, slopes, (numbers - columns @ slopes).std(axis=0) + 1e-6, len(actions))
 
     def _linear(self, features: np.ndarray) -> np.ndarray:
+        if not self.slopes[1:].any():
+            return np.tile(self.slopes[0], (len(features), 1))
         chunks = np.array_split(features, len(features) // SAMPLE + 1)
         return np.concatenate([self.basis.covariates(chunk) @ self.slopes for chunk in chunks])
 
