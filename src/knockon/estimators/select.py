@@ -6,8 +6,9 @@
 | One-shot, or a horizon of one step | One-shot |
 | A graph, a lone trajectory, or a declared washout, carry-over or exogenous state, with episodes that all end
 together or never | Rollouts |
+| Any other in which the state and the action nearly decide the next step | A learned simulator |
 | Any other with such episodes, and plain carry-over that the state does not show | Rollouts |
-| Any other | Fitted Q |
+| Any other | Fitted Q; the simulator for a policy whose Q is too intricate |
 
 Spillovers travel a hop a step, which a local Q misses; and a lone trajectory may hide carry-over.
 """
@@ -21,6 +22,7 @@ from knockon.data.horizon import Horizon
 from knockon.data.log import Log
 from knockon.estimators.findings import Findings
 from knockon.estimators.fitted_q.estimator import FittedQEstimator
+from knockon.estimators.fitted_q.model_based import ModelBasedEstimator
 from knockon.estimators.launch.estimator import LaunchEstimator
 from knockon.estimators.one_shot.estimator import OneShotEstimator
 from knockon.estimators.protocol import Estimator, Fitter
@@ -50,17 +52,19 @@ def _by_method(log: Log, horizon: Horizon, options: Options) -> Fitter:
     declared = options.washout or options.carry_over is not None or options.exogenous
     if log.replayable and (log.neighbours.kinds or len(log.episode_ids) == 1 or declared):
         return RolloutEstimator if options.method == "auto" else Anchoring(FittedQEstimator, RolloutEstimator)
-    return UnlessForgetful if options.method == options.weighting == "auto" else FittedQEstimator
+    return ByEvidence if options.method == options.weighting == "auto" else FittedQEstimator
 
 
-class UnlessForgetful:
-    """Fitted Q; or rollouts, whose model can hold the lags, where the correction for those would be large."""
+class ByEvidence:
+    """Fitted Q, unless one step is nearly certain, or the correction for earlier actions would be large."""
 
     @staticmethod
     def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
         fitted = FittedQEstimator.fit(data, horizon, options)
-        forgetful = options.history is None and fitted.plainly_misses_the_past
-        return RolloutEstimator.fit(data, horizon, options) if forgetful else fitted
+        model = ModelBasedEstimator.beside(fitted)
+        if not (model and model.quiet) and options.history is None and fitted.plainly_misses_the_past:
+            return RolloutEstimator.fit(data, horizon, options)
+        return model or fitted
 
 
 class Anchoring(NamedTuple):

@@ -62,6 +62,13 @@ class Support(NamedTuple):
         return Verdict()
 
 
+def judge_states(strangeness: np.ndarray) -> Verdict:
+    """`strangeness` is the share of logged rows that lie nearer to the rest of the log than a step does."""
+    share = float(np.mean(strangeness > 0.999))
+    reason = f"At {share:.0%} of its steps, the policy is far from anything that the log shows. {NEARER}"
+    return Verdict("unsupported" if share > 0.2 else "weak", reason) if share > 0.08 else Verdict()
+
+
 def judge_actions(overlap: np.ndarray, weight: np.ndarray | None) -> Verdict:
     """`overlap` is how often the log takes each row's new action there, as a share of what is usual."""
     never, seldom = (float(np.average(overlap < limit, weights=weight)) for limit in (0.01, 0.05))

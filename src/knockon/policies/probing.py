@@ -6,6 +6,7 @@ import numpy as np
 
 from knockon.data.horizon import LONGEST
 from knockon.data.log import Log
+from knockon.data.rows import Rows
 from knockon.policies.protocol import Decision, Policy
 
 
@@ -13,6 +14,21 @@ def decide_after(policy: Policy, log: Log, actions: np.ndarray) -> Decision:
     """As if these had been the logged actions."""
     raw = dict(zip(log.roles.action, log.space.decode(actions).reshape(len(log), -1).T, strict=True))
     return policy.decide(replace(log.rows, columns={**log.columns, **raw}))
+
+
+def stride_of(log: Log) -> float | None:
+    """What a step adds to the time, where that is a number."""
+    times, rows = log.columns[log.roles.time or ""], np.flatnonzero(log.successor >= 0)
+    return None if times.dtype == object else float(np.median(times[log.successor[rows]] - times[rows]))
+
+
+def looks_across_rows(policy: Policy, rows: Rows) -> bool:
+    """Whether a row's action depends on the other rows that are shown, as `x > x.mean()` does."""
+    some = np.arange(len(rows) // 2)
+    whole, again, half = (
+        policy.decide(each).draw(np.random.default_rng(0)) for each in (rows, rows, rows.take(some))
+    )
+    return np.allclose(whole, again) and not np.allclose(whole[some], half, atol=1e-4)
 
 
 def reads_the_step(policy: Policy, log: Log, decision: Decision) -> bool:

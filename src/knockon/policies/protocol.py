@@ -25,13 +25,14 @@ class Decision:
             return np.asarray(self.actions == actions, np.float64)
         return self.probabilities[np.arange(len(actions)), actions]
 
-    def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """One action per row, drawn independently."""
+    def draw(self, rng: np.random.Generator, luck: np.ndarray | None = None) -> np.ndarray:
+        """One action per row, drawn independently. Uniform `luck` may be given to decide among labels."""
         if self.sampler is not None:
             return self.sampler(rng)
         if self.probabilities is not None:
             n, labels = self.probabilities.shape
-            codes = (rng.random((n, 1)) >= self.probabilities.cumsum(axis=1)).sum(axis=1)
+            drawn = rng.random((n, 1)) if luck is None else luck[:, None]
+            codes = (drawn >= self.probabilities.cumsum(axis=1)).sum(axis=1)
             # Past the last label lies the chance of an unseen one, or else only rounding error.
             return np.where(codes < labels, codes, labels - 1 if self.unseen is None else -1).astype(np.int32)
         assert self.actions is not None

@@ -26,7 +26,7 @@ from knockon.inference.overlap import Verdict, worst
 from knockon.nuisance.behaviour.linear import Behaviour
 from knockon.nuisance.design.sections import Section, Sections
 from knockon.nuisance.dynamics.innovations import Innovations
-from knockon.nuisance.q_function.features import basis_for
+from knockon.nuisance.q_function.features import basis_for, can_mark
 from knockon.nuisance.q_function.lookahead import Lookahead
 from knockon.nuisance.q_function.process import Setting
 from knockon.nuisance.q_function.table import Moves, Table, keys_of, states_recur
@@ -72,31 +72,38 @@ class FittedQEstimator:
         )
 
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
-        log, setting = self.sections.sample.log, self.framing.setting
-        _check(log, policies, setting.horizon, options)
-        answers, notes, found = {}, [], {}
-        low, high = setting.in_units(setting.limits)
-        for name, policy in {**policies, LOGGED: None}.items():
-            options.say(f"Fitting Q for {name}")
-            answers[name], history = self._remembering_enough(policy, options)
-            if history != self.framing.history:
-                notes.append(
-                    f"The covariates are not the whole state, so {name}'s fit remembers {history} steps."
-                )
-            influence, verdict, _ = answers[name].finding
-            rounding = ROUNDING * max(high - low, setting.scale)
-            local = policy is not None and log.neighbours.kinds and not self.anchored
-            found[name] = Finding(
-                influence and influence.with_error(Source(f"Q of {name}"), rounding),
-                worst(verdict, LOCAL) if local else verdict,
-                answers[name].rough,
+        asked = {**policies, LOGGED: None}
+        return self.findings(
+            {name: self.answer(name, each, options) for name, each in asked.items()}, options
+        )
+
+    def answer(self, name: str, policy: Policy | None, options: Options) -> QFinding:
+        log = self.sections.sample.log
+        _check(log, policy, self.framing.setting.horizon, options)
+        options.say(f"Fitting Q for {name}")
+        answer, history = self._remembering_enough(policy, options)
+        if history != self.framing.history:
+            note = f"The covariates are not the whole state, so {name}'s fit remembers {history} steps."
+            answer = answer._replace(note=note)
+        if policy is not None and log.neighbours.kinds and not self.anchored:
+            return answer._replace(
+                finding=answer.finding._replace(verdict=worst(answer.finding.verdict, LOCAL))
             )
+        return answer
+
+    def findings(self, answers: Mapping[str, QFinding], options: Options) -> Findings:
+        setting, found = self.framing.setting, {}
+        rounding = ROUNDING * max(np.ptp(setting.in_units(setting.limits)), setting.scale)
+        for name, answer in answers.items():
+            influence, verdict, _ = answer.finding
+            influence = influence and influence.with_error(Source(f"Q of {name}"), rounding)
+            found[name] = Finding(influence, verdict, answer.rough)
         return Findings(
             "dr" if options.method == "auto" else options.method,
             self.sections.dependence,
             found,
             limits=setting.bounds,
-            notes=tuple(notes),
+            notes=tuple(answer.note for answer in answers.values() if answer.note),
             by_step={name: answer.by_step for name, answer in answers.items() if answer.by_step},
             by_unit={name: answer.by_unit for name, answer in answers.items() if answer.by_unit},
             diagnostics={
@@ -149,12 +156,18 @@ class FittedQEstimator:
 
     @cached_property
     def table(self) -> Table | None:
-        """Where labels are taken in states that recur, and neither the step nor the unit has effects."""
+        """Where labels are taken in states that recur, and units have no effects of their own.
+
+        If steps have, a small table is left to Q's columns, which let those differ by state.
+        """
         sample, framing = self.sections.sample, self.framing
         log, design = sample.log, sample.design
-        if not log.space.discrete or design.neighbours.kinds or design.units or framing.setting.timed:
+        if not log.space.discrete or design.neighbours.kinds or design.units:
             return None
-        if not states_recur(keys_of(log, framing.of(sample)[0])):
+        keys = keys_of(log, framing.of(sample)[0])
+        if not states_recur(keys) or (
+            framing.setting.timed and can_mark(len(np.unique(keys)), design, sample.whole_rows)
+        ):
             return None
         table = Table.of(list(self.sections.map(partial(_moves, framing), "Counting the moves")), log.space)
         if not len(table.state):
@@ -220,10 +233,10 @@ def _starts(setting: Setting, part: Part) -> float:
     return float(setting.start_weights(part.log).sum())
 
 
-def _check(log: Log, policies: Mapping[str, Policy], horizon: Horizon, options: Options) -> None:
+def _check(log: Log, policy: Policy | None, horizon: Horizon, options: Options) -> None:
     if options.weighting == "match":
         raise InputError("weighting='match' is for one-shot logs. Over time, use 'riesz', 'rkhs' or 'exact'.")
-    reactive = any(policy.reads & set(log.roles.action) for policy in policies.values())
+    reactive = policy is not None and bool(policy.reads & set(log.roles.action))
     if (reactive or options.weighting == "exact") and (log.start & log.closing).any():
         raise InputError(
             "`start_states` have no logged action, which weighting='exact' and rules that read the action "

@@ -60,6 +60,12 @@ class QFinding(NamedTuple):
     rough: bool = False
     """Whether the error is that of the columns, of which the residuals say nothing."""
     past: Past | None = None
+    note: str = ""
+
+    @property
+    def failed(self) -> bool:
+        """Whether the columns are to blame, and not the log."""
+        return self.finding.verdict == DIVERGED or (self.rough and not self.forgets)
 
 
 class _Tallies(NamedTuple):

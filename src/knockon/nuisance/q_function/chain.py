@@ -28,33 +28,41 @@ class Visits(NamedTuple):
     unlogged: float
 
 
-@dataclass(frozen=True, eq=False)
-class Chain:
-    """V = Π(r + γPV). Where the policy takes a label that a state has no cell for, it acts as the log did."""
+class Choice(NamedTuple):
+    """A policy at one step. Where it takes a label that a state has no cell for, it acts as the log did."""
 
-    table: Table
-    setting: Setting
-    choices: sparse.csr_array
-    """Cells × cells: what the policy does where the log would have done the first."""
+    instead: sparse.csr_array
+    """Cells × cells: what it does where the log would have done the first."""
+    policy: sparse.csr_array
+    """States × cells."""
     lost: np.ndarray
-    """For each cell: the chance that it then takes an unlogged label."""
+    """For each state: the chance that it takes an unlogged label."""
 
     @classmethod
-    def of(cls, table: Table, setting: Setting, chances: np.ndarray) -> Self:
+    def of(cls, table: Table, chances: np.ndarray) -> Self:
         """`chances` are cells × labels."""
         logged, label = chances.nonzero()
         cell, count = table.cell_of(table.state[logged], label), len(chances)
         chance, known = chances[logged, label], cell >= 0
         lost = np.bincount(logged, chance * ~known, count)
         choices = sparse.csr_array((chance[known], (logged[known], cell[known])), (count, count))
-        instead = sparse.csr_array((lost, (np.arange(count), table.state)), (count, table.anywhere + 1))
-        instead.eliminate_zeros()
-        return cls(table, setting, choices + instead @ table.behaviour, lost)
+        stand_in = sparse.csr_array((lost, (np.arange(count), table.state)), (count, table.anywhere + 1))
+        stand_in.eliminate_zeros()
+        instead = choices + stand_in @ table.behaviour
+        return cls(instead, table.behaviour @ instead, np.append((table.behaviour @ lost)[:-1], 1))
 
-    @cached_property
-    def policy(self) -> sparse.csr_array:
-        """States × cells."""
-        return self.table.behaviour @ self.choices
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """V = Π(r + γPV)."""
+
+    table: Table
+    setting: Setting
+    choices: list[Choice]
+    """For each step. The last holds from then on."""
+
+    def at(self, step: int) -> Choice:
+        return self.choices[min(step, len(self.choices) - 1)]
 
     def q(self, later: np.ndarray) -> np.ndarray:
         return self.table.reward + self.setting.discount * (self.table.onward @ later)
@@ -63,18 +71,23 @@ class Chain:
     def values(self) -> np.ndarray:
         """Steps × states, and last what follows the last step. With no last step there are two, alike."""
         if self.setting.steps is None:
-            return np.tile(self._solve(self._onward, self.policy @ self.table.reward), (2, 1))
+            return np.tile(self._solve(self._onward, self.at(0).policy @ self.table.reward), (2, 1))
         values = np.zeros((self.setting.steps + 1, self.table.anywhere + 1))
         for step in reversed(range(self.setting.steps)):
-            values[step] = self.policy @ self.q(values[step + 1])
+            values[step] = self.at(step).policy @ self.q(values[step + 1])
         return values
 
     def states_by_step(self, steps: int) -> np.ndarray:
         """Steps × states: the chance of being there."""
-        path, backward = np.tile(self.table.start, (steps, 1)), self._onward.T.tocsr()
+        path = np.tile(self.table.start, (steps, 1))
+        backward = [(choice.policy @ self.table.onward).T.tocsr() for choice in self.choices]
         for step in range(1, steps):
-            path[step] = backward @ path[step - 1]
+            path[step] = backward[min(step, len(backward)) - 1] @ path[step - 1]
         return path
+
+    def rewards_by_step(self, steps: int) -> np.ndarray:
+        rewards = np.array([choice.policy @ self.table.reward for choice in self.choices])
+        return (self.states_by_step(steps) * rewards[np.arange(steps).clip(max=len(rewards) - 1)]).sum(axis=1)
 
     @cached_property
     def visits(self) -> Visits:
@@ -83,21 +96,21 @@ class Chain:
             path = self._solve(self._onward.T, table.start)[None]
         else:
             path = self.states_by_step(steps) * discount ** np.arange(steps)[:, None]
-        onward, chosen = table.onward.tocoo(), self.policy.T.tocsr()
-        moves, (expected, reactions) = np.zeros(onward.nnz), np.zeros((2, len(table.state)))
-        for there, now, later in zip(path, self.values, self.values[1:], strict=False):
-            cells, q = chosen @ there, self.q(later)
+        onward, unlogged = table.onward.tocoo(), 0.0
+        moves, (visited, expected, reactions) = np.zeros(onward.nnz), np.zeros((3, len(table.state)))
+        for step, (there, now, later) in enumerate(zip(path, self.values, self.values[1:], strict=False)):
+            choice, q = self.at(step), self.q(later)
+            visited += (cells := there @ choice.policy)
             moves += discount * cells[onward.row] * later[onward.col]
             expected += cells * (q - table.reward)
-            reactions += there[table.state] * (self.choices @ q - now[table.state])
-        states, lost = path.sum(axis=0), table.behaviour @ self.lost
-        lost[table.anywhere] = 1
+            reactions += there[table.state] * (choice.instead @ q - now[table.state])
+            unlogged += there @ choice.lost
         by_move = sparse.csr_array((moves, (onward.row, onward.col)), onward.shape)
-        return Visits(chosen @ states, by_move, expected, reactions, float(states @ lost))
+        return Visits(visited, by_move, expected, reactions, float(unlogged))
 
     @cached_property
     def _onward(self) -> sparse.csr_array:
-        return self.policy @ self.table.onward
+        return self.at(0).policy @ self.table.onward
 
     def _solve(self, onward: sparse.sparray, right: np.ndarray) -> np.ndarray:
         system = sparse.csc_array(sparse.eye_array(len(right)) - self.setting.discount * onward)

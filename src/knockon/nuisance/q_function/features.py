@@ -69,7 +69,7 @@ class QBasis:
             np.unique(hashed(process.states.T, len(process.step))),
         )
         tabular = design.discrete and not design.neighbours.kinds and not design.units
-        if not tabular or len(table) * (design.actions.shape[1] + 1) > min(MOST_CELLS, rows / ROWS_PER_CELL):
+        if not tabular or not can_mark(len(table), design, rows):
             table = table[:0]
         steps = (process.steps or 0) * process.timed
         span, smooth = steps or (int(process.step.max()) + 1) * dated, None
@@ -156,6 +156,11 @@ class KernelBasis(NamedTuple):
 
     def on(self, design: Design, process: Process) -> Columns:
         return replace(self.basis.on(design, process), kernel=self.kernel)
+
+
+def can_mark(states: int, design: Design, rows: int) -> bool:
+    """Whether each pair of state and label can have a column."""
+    return states * (design.actions.shape[1] + 1) <= min(MOST_CELLS, rows / ROWS_PER_CELL)
 
 
 def _with_step(design: Design, process: Process, span: int) -> Design:

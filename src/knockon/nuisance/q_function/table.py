@@ -118,6 +118,11 @@ class Table:
     def label(self) -> np.ndarray:
         return self._layout[1] % self.labels
 
+    def place(self, log: Log, process: Process) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's state, and its cell or −1."""
+        state = self.state_of(keys_of(log, process))
+        return state, np.where(process.followed, self.cell_of(state, log.actions), -1)
+
     def state_of(self, keys: np.ndarray) -> np.ndarray:
         return np.where((found := _place(self.keys, keys)) < 0, self.anywhere, found)
 
