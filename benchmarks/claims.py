@@ -84,7 +84,18 @@ CLAIMS = {
             "rows",
             MORE_ROWS,
             {"ReLU": q(), "sparse ReLU": q(smoothness=2), "kernel ridge": partial(claims_q.kernel_error)},
-        )
+        ),
+        Panel(
+            "The same, in three dimensions",
+            Q,
+            "rows",
+            MORE_ROWS[1:],
+            {
+                "ReLU": partial(claims_q.cube_network_error),
+                "sparse ReLU": partial(claims_q.cube_network_error, smoothness=3),
+                "kernel ridge": partial(claims_q.cube_kernel_error),
+            },
+        ),
     ],
     "sets": [
         Panel(

@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
+from scipy.linalg import solve_discrete_are
 
 import knockon as ko
 from knockon import worlds
 from knockon.data.horizon import Horizon
 from knockon.errors import InputError
+from knockon.learning.fqi.iteration import Transitions
 from knockon.learning.fqi.learner import learn_q
+from knockon.learning.fqi.quadratic import fit_quadratic
 from knockon.learning.fqi.settings import QSettings
+from knockon.learning.policy.greedy import as_q, q_values
 from knockon.learning.policy.q_chooser import QChooser
 from knockon.learning.policy.scene import Scene
+from knockon.nets import bumps, mlp
 from knockon.nets.sparsity import Size
 from knockon.options import Options
 
@@ -115,3 +120,39 @@ def test_the_regulator_is_learned_to_near_its_optimum():
         to_go = np.diag([1, 0.3]) + 0.9 * drift.T @ to_go @ (drift - np.outer(push, gain))
     best = -gain @ [position, velocity]
     assert np.std(force - best) < 0.2 * best.std()
+
+
+@pytest.mark.parametrize(("depth", "bound"), [(2, np.inf), (3, 20.0)])
+def test_a_narrow_spike_is_found_and_becomes_a_network(depth, bound):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1.7, 1.7, (20_000, 3))
+    spike = 4 * np.maximum(1 - np.abs(x[:, 0] - 0.6) / 0.03 - np.abs(x[:, 2] + 0.5) / 0.8, 0)
+    smooth, noise = np.column_stack([np.ones(len(x)), x]), rng.normal(0, 0.3, len(x))
+    assert bumps.pursue(x, x[:, 1] + noise, smooth, 100) == []
+    network = bumps.as_network(bumps.pursue(x, spike + x[:, 1] + noise, smooth, 100), depth, bound)
+    assert max(np.abs(each).max() for each in network.values()) <= bound
+    assert np.std(mlp.forward(network, x)[:, 0] - spike) < 0.15 * spike.std()
+    other = {
+        name: rng.normal(size=each.shape[1:])
+        for name, each in mlp.initialise([3, *[4] * depth, 1], 1, 1, rng).items()
+    }
+    joined = mlp.forward(bumps.side_by_side(network, other), x)
+    assert joined == pytest.approx(mlp.forward(network, x) + mlp.forward(other, x), abs=1e-4)
+
+
+@pytest.mark.parametrize("bent", [0, 1])
+def test_a_quadratic_q_gives_riccatis_gain_and_is_rejected_where_the_cost_is_not_quadratic(bent):
+    rng = np.random.default_rng(1)
+    x, a = rng.normal(size=(2, 8000, 1))
+    cost = x**2 + a**2 + 20 * (rng.random(x.shape) < 0.01) + bent * np.cos(3 * x)
+    ones = np.ones(len(x))
+    moves = Transitions(x, a, rng.normal(0.9 * x + 0.5 * a, 0.2), -cost[:, 0], ones, 0.9 * ones)
+    form = fit_quadratic(moves, np.array([[-4], [4]]), rng)
+    if bent:
+        assert form is None
+    else:
+        to_go = solve_discrete_are([[0.9**1.5]], [[0.5 * 0.9**0.5]], [[1]], [[1]])[0, 0]
+        gain = 0.9 * 0.45 * to_go / (1 + 0.9 * 0.25 * to_go)
+        assert form[1, 2] / form[2, 2] == pytest.approx(gain, rel=0.06)
+        z = np.hstack([x**0, x, a])
+        assert q_values(as_q(form), x, a) == pytest.approx(((z @ form) * z).sum(axis=1), abs=1e-3)

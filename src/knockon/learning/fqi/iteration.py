@@ -18,12 +18,11 @@ from knockon.nuisance.q_function.process import Process
 
 BATCH = 128
 MOST_BATCHES = 8192
+SAMPLE = 100_000
 LONGEST_COUNTED = 100
 """Q is told the step if the horizon is no longer than this. Further off, the end hardly changes a choice."""
 FARTHEST = 0.99
 """The largest discount of a Q that does not know the step."""
-STRAYING = 0.12
-"""The charge for reaching a state, as a share of Q's assumed error there."""
 COPIES = 20_000
 """Where the steps are dealt at random, a small log is repeated up to this many rows."""
 
@@ -47,6 +46,17 @@ class Outlook(NamedTuple):
         return (
             float((self.discount ** np.arange(self.steps)).sum()) if self.steps else 1 / (1 - self.discount)
         )
+
+
+class Transitions(NamedTuple):
+    """Each field rows × …"""
+
+    states: np.ndarray
+    actions: np.ndarray
+    next_states: np.ndarray
+    reward: np.ndarray
+    weight: np.ndarray
+    discount: np.ndarray
 
 
 class Experience(NamedTuple):
@@ -88,6 +98,13 @@ class Experience(NamedTuple):
         next_states = batched(with_step(log.features[successor], step + 1, outlook.steps))
         return cls(states, batched(log.space.encode(log.actions[rows])), next_states, steps), count
 
+    def sample(self, count: int) -> Transitions:
+        """From the `count` batches, for a fit in closed form."""
+        some = min(count, SAMPLE // self.states.shape[1] + 1)
+        return Transitions(
+            *(np.concatenate(each[:some], dtype=np.float64) for each in (*self[:3], *self.steps[:3]))
+        )
+
 
 @jax.jit
 def improve(
@@ -97,17 +114,24 @@ def improve(
     experience: Experience,
     schedule: Schedule,
     limit: Limit | None,
+    straying: float,
+    bumps: Params | None,
 ) -> Params:
-    """`q` stacks one or more networks. They share their targets, which believe the least of them.
+    """`q` stacks one or more networks. They share their targets, which believe the least of them. The
+    network of `bumps` is added to each, and is not trained.
 
     For numbers, each state's best action so far is kept between rounds, so a little search goes far.
     """
-    each_q = jax.vmap(q_values, (0, None, None))
+
+    def each_q(q: Params, states: jax.Array, actions: jax.Array) -> jax.Array:
+        values = jax.vmap(q_values, (0, None, None))(q, states, actions)
+        return values if bumps is None else values + q_values(bumps, states, actions)
+
     box, next_states, steps = choices.box, experience.next_states, experience.steps
     doubts = jax.lax.map(lambda states: caution.at(states, box is None), next_states)
     # Only states stranger than the usual are charged for, or ending an episode would look like a gain.
     strangeness = jnp.maximum(doubts.error - jnp.average(doubts.error, weights=steps.weight), 0)
-    steps = steps._replace(reward=steps.reward - STRAYING * steps.discount * strangeness)
+    steps = steps._replace(reward=steps.reward - straying * steps.discount * strangeness)
 
     def predict(q: Params, batch: jax.Array) -> jax.Array:
         return each_q(q, experience.states[batch], experience.actions[batch])

@@ -74,6 +74,17 @@ def q_values(q: Params, states: jax.Array, actions: jax.Array) -> jax.Array:
     return values
 
 
+def as_q(form: np.ndarray) -> Params:
+    """The network that gives zᵀMz, with z = (1, inputs), through its linear path and its products alone."""
+    inputs = len(form) - 1
+    q = {"psi0.weight": np.zeros((inputs, 1)), "psi0.bias": np.zeros(1), "out.bias": form[0, :1]}
+    q |= {
+        "out.weight": np.append(0, 2 * form[0, 1:])[:, None],
+        "products": form[1:, 1:] * max(inputs, 3) / PRODUCTS,
+    }
+    return {name: values.astype(np.float32) for name, values in q.items()}
+
+
 def cautious(value: Score, doubts: Doubts) -> Score:
     """Q less a lower confidence bound's width, which goes as 1/√(how often tried) (Rashidinejad et al.
     2021)."""

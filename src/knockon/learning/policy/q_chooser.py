@@ -1,7 +1,7 @@
 """The greedy policy of a fitted Q."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -44,6 +44,10 @@ class QChooser:
         if isinstance(space, Labels):
             return chosen
         return np.clip(chosen * space.scale + space.centre, space.low, space.high)
+
+    def imitating(self) -> Self:
+        """With a Q of 0, the least doubted action is the one that the log takes most."""
+        return replace(self, q=jax.tree.map(jnp.zeros_like, self.q))
 
     @cached_property
     def _choices(self) -> Candidates:

@@ -22,6 +22,7 @@ class TableChooser:
     """In order."""
     features: np.ndarray
     labels: np.ndarray
+    """For each state; or steps × states, of which the last holds from then on."""
     kind: ClassVar[str] = "table"
 
     def choose(self, scene: Scene) -> np.ndarray:
@@ -29,7 +30,8 @@ class TableChooser:
         state = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         if (new := self.keys[state] != keys).any():
             state[new] = self._tree.query(scene.features[new])[1]
-        return self.labels[state]
+        by_step = np.atleast_2d(self.labels)
+        return by_step[np.minimum(scene.step, len(by_step) - 1), state]
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -45,6 +47,11 @@ class TableChooser:
     def restore(cls, arrays: Mapping[str, np.ndarray], settings: dict[str, Any], space: ActionSpace) -> Self:
         keys, features, labels = (arrays[name] for name in ("keys", "features", "labels"))
         known = isinstance(space, Labels) and np.isin(labels, np.arange(len(space.labels))).all()
-        if not (known and keys.shape == labels.shape == features.shape[:1]):
+        if not (
+            known
+            and labels.size
+            and labels.ndim <= 2
+            and keys.shape == labels.shape[-1:] == features.shape[:1]
+        ):
             raise ValueError("The table does not fit the labels.")
         return cls(list(settings["covariates"]), keys, features, labels)
