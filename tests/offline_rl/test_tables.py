@@ -202,6 +202,54 @@ def test_a_long_run_average_allows_for_each_unlogged_step():
     assert found.value + 2.2 * found.std_error > 1
 
 
-def test_a_rule_that_changes_after_the_logged_steps_is_not_ok():
+def test_a_rule_that_changes_after_the_logged_steps_is_followed():
     ward, a = np.random.default_rng(7).integers(2, size=(2, 400, 2))
-    assert ko.evaluate(unending(ward, a, a), {"late": "day >= 2"}, horizon=6)["late"].status != "ok"
+    found = ko.evaluate(unending(ward, a, a), {"late": "day >= 2"}, horizon=6)["late"]
+    assert found.value == pytest.approx(4)
+
+
+def fortnights(seed, stays=2500, days=14):
+    """No stay ends, so each day may have an effect of its own. It has, and the log drifts among the wards."""
+    rng, steps = np.random.default_rng(seed), []
+    ward = rng.integers(20, size=stays)
+    for day in range(days):
+        a = rng.integers(TREATMENTS, size=stays)
+        y = rng.normal(HOSPITAL.recovers[ward, a] + 3 * (day == 0), 0.3)
+        steps.append([np.arange(stays), np.full(stays, day), HOSPITAL.codes[ward], a, y])
+        ward = HOSPITAL.onward[ward, a, rng.integers(3, size=stays)]
+    return read(dict(zip(["stay", "day", "ward", "a", "y"], np.hstack(steps), strict=True)), terminal=None)
+
+
+def fortnight_value(pick, days=14):
+    value = np.zeros(WARDS)
+    for day in reversed(range(days)):
+        value = pick(HOSPITAL.recovers + value[HOSPITAL.onward].mean(axis=2), day)
+    return value[:20].mean() + 3
+
+
+def test_a_large_table_allows_for_each_steps_effect_and_for_a_rule_that_reads_the_step():
+    def changing(columns):
+        return np.where(columns["day"] < 9, RULES["best"](columns), RULES["worst"](columns))
+
+    result, wards = (
+        ko.evaluate(fortnights(3), {"worst": RULES["worst"], "changing": changing}),
+        np.arange(WARDS),
+    )
+    for name, last_good in {"worst": 0, "changing": 9}.items():
+        truth = fortnight_value(lambda q, day, last=last_good: q[wards, BEST if day < last else WORST])
+        assert result[name].status == "ok"
+        assert result[name].std_error < 0.1
+        assert result[name].value == pytest.approx(truth, abs=3 * result[name].std_error)
+
+
+def test_a_table_is_learned_for_each_step_of_a_short_horizon(tmp_path):
+    learned = ko.learn(fortnights(4))
+    learned.policy.save(tmp_path / "policy.knockon")
+    policy, wards = ko.load_policy(tmp_path / "policy.knockon"), np.arange(WARDS)
+
+    def acted(q, day):
+        return q[wards, policy.act({"ward": HOSPITAL.codes, "day": 0 * wards + day}).astype(int)]
+
+    truth, best = fortnight_value(acted), fortnight_value(lambda q, day: q.max(axis=1))
+    assert truth > best - 0.1 * (best - fortnight_value(lambda q, day: q.mean(axis=1)))
+    assert learned.estimate.value == pytest.approx(truth, abs=3 * learned.estimate.std_error)
