@@ -8,6 +8,7 @@ from knockon.data.horizon import Horizon
 from knockon.learning.fqi.learner import learn_q
 from knockon.learning.fqi.settings import QSettings
 from knockon.learning.policy.view import View
+from knockon.nets import mlp
 from knockon.nuisance.simulator.emulator import Emulator, Targets
 from knockon.options import Options
 from knockon.policies import as_policy
@@ -90,7 +91,9 @@ def test_an_emulator_draws_the_local_noise_and_each_categorys_chances():
     codes = np.column_stack(
         [rng.random(6000) < 0.5 + 0.4 * x[:, 0], rng.integers(3, size=6000) * (x[:, 0] > 0)]
     )
-    emulator = Emulator.fit(x, Targets(x**2 + (x > 0) * rng.exponential(size=x.shape), codes), [2, 3], rng)
+    emulator = Emulator.fit(
+        x, Targets(x**2 + (x > 0) * rng.exponential(size=x.shape), codes), [2, 3], mlp.gated, rng
+    )
     drawn, right = emulator.draw(x, rng.random((6000, 3))), x[:, 0] > 0
     noise = (drawn.numbers - x**2)[:, 0]
     assert np.abs(noise[x[:, 0] < -0.1]).max() < 0.05

@@ -62,7 +62,11 @@ class ByEvidence:
     def fit(data: Dataset, horizon: Horizon, options: Options) -> Estimator:
         fitted = FittedQEstimator.fit(data, horizon, options)
         model = ModelBasedEstimator.beside(fitted)
-        if not (model and model.quiet) and options.history is None and fitted.plainly_misses_the_past:
+        if (
+            not (model and model.rules_out_carry_over)
+            and options.history is None
+            and fitted.plainly_misses_the_past
+        ):
             return RolloutEstimator.fit(data, horizon, options)
         return model or fitted
 

@@ -37,7 +37,7 @@ class Support(NamedTuple):
     def judge(self, even: np.ndarray, dependence: Dependence, exact: bool = False) -> Verdict:
         """`even` are the logged policy's own weights: a small log is not held to more blocks than it has.
 
-        `exact` weights come from logged propensities, which prove that the log can do what the policy does.
+        `exact` weights, of logged propensities or counts, prove that the log can do what the policy does.
         """
         found, most = self.effective_blocks(dependence), Support(even, 0).effective_blocks(dependence)
         rows = self.weights.sum() ** 2 / (self.squares + self.beyond + 1e-300)

@@ -1,12 +1,13 @@
 """The ReLU network, on NumPy and JAX arrays alike, so that a saved policy can act without JAX."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 Params = dict[str, Any]
+Activation = Callable[[Any], Any]
 
 
 def layer(name: str, inputs: int, outputs: int, copies: int, gain: float, rng: np.random.Generator) -> Params:
@@ -39,19 +40,26 @@ def depth(params: Params, prefix: str = "psi") -> int:
     return sum(name.startswith(prefix) and name.endswith(".weight") for name in params)
 
 
-def hidden(params: Params, sums: Any) -> Any:
+def relu(values: Any) -> Any:
+    return np.maximum(values, 0) if isinstance(values, np.ndarray) else sys.modules["jax"].nn.relu(values)
+
+
+def gated(values: Any) -> Any:
+    """Half the units are ReLUs, and each gates another (Dauphin et al. 2017), which learns products."""
+    arrays, half = values.__array_namespace__(), values.shape[-1] // 2
+    gates = values[..., :half]
+    return arrays.concat([relu(gates), values[..., half:] * arrays.tanh(gates / 2)], axis=-1)
+
+
+def hidden(params: Params, sums: Any, activation: Activation = relu) -> Any:
     """The top hidden layer, from the first layer's sums."""
     for level in range(1, depth(params)):
-        sums = dense(params, f"psi{level}", _relu(sums))
-    return _relu(sums)
+        sums = dense(params, f"psi{level}", activation(sums))
+    return activation(sums)
 
 
-def forward(params: Params, values: Any) -> Any:
+def forward(params: Params, values: Any, activation: Activation = relu) -> Any:
     """Inputs of any leading shape. The output layer may also read them directly: the linear path."""
-    top, weight = hidden(params, dense(params, "psi0", values)), params["out.weight"]
+    top, weight = hidden(params, dense(params, "psi0", values), activation), params["out.weight"]
     width = top.shape[-1]
     return top @ weight[:width] + (values @ weight[width:] if len(weight) > width else 0) + params["out.bias"]
-
-
-def _relu(values: Any) -> Any:
-    return np.maximum(values, 0) if isinstance(values, np.ndarray) else sys.modules["jax"].nn.relu(values)

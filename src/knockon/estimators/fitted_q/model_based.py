@@ -31,9 +31,15 @@ from knockon.results.estimates import LOGGED
 
 QUIET = 0.25
 """With less noise than this, the state is all that matters and the simulator needs no Q beside it."""
+DECIDED = 0.05
 STEPS_PER_ROW = 8
 PLAYED_STEPS = (100_000, 600_000)
 """For each policy."""
+MOST_UNTESTED = 0.75
+UNTESTED = Verdict(
+    "weak",
+    "Most of the value lies past the logged steps, where nothing tests the model. Log longer episodes.",
+)
 PROBED = 500
 MODELS = Source("simulators", PAIRS)
 
@@ -60,17 +66,27 @@ class ModelBasedEstimator:
 
     @property
     def quiet(self) -> bool:
-        return self.simulator.noise < QUIET
+        return max(self.simulator.noise) < QUIET
+
+    @property
+    def rules_out_carry_over(self) -> bool:
+        """Earlier actions cannot move a reward that the state and the action decide."""
+        return self.quiet or self.simulator.noise[0] < DECIDED
 
     def score(self, policies: Mapping[str, Policy], options: Options) -> Findings:
         answers = {}
         for name, policy in {**policies, LOGGED: None}.items():
             playable = policy is None or self.can_play(policy)
-            if not (self.quiet and playable):
-                answers[name] = self.fitted_q.answer(name, policy, options)
-            if name not in answers or (playable and policy and answers[name].failed):
+            if self.quiet and playable:
                 options.say(f"Playing {name} in a learned model")
                 answers[name] = self.answer(policy) if policy else self._logged
+                continue
+            answers[name] = self.fitted_q.answer(name, policy, options)
+            if policy and playable and answers[name].failed:
+                played = self.answer(policy)._replace(
+                    note=f"Q is too intricate for {name}, so a model played it."
+                )
+                answers[name] = played if played.finding.verdict.status in ("ok", "weak") else answers[name]
         found = self.fitted_q.findings(answers, options)
         return replace(found, method="model") if self.quiet else found
 
@@ -144,7 +160,13 @@ class ModelBasedEstimator:
             models = np.bincount(pair, weight * np.diff(played.returns)[:, 0] / 2, PAIRS) * PAIRS**0.5
         value = float(start @ earned)
         found = self._influence(value, start * (earned - value)).with_error(MODELS, models)
-        return found, earned, by_step, float(left.sum())
+        ahead = np.append(0, np.cumsum(process.discount ** np.arange(process.steps or 0)))
+        return (
+            found,
+            earned,
+            by_step,
+            float(left @ ahead[-1 - step] / ahead[-1] if process.steps else left.sum()),
+        )
 
     @cached_property
     def _backtest(self) -> tuple[Episodes, Influence]:
@@ -154,10 +176,13 @@ class ModelBasedEstimator:
 
     @cached_property
     def _bias(self) -> float:
-        """Its root mean square, given the backtest's gap and that gap's noise, under a flat prior."""
-        gap = self._backtest[1]
+        """Its root mean square, given the backtest's gap and that gap's noise, under a flat prior.
+
+        Only the logged share of the value is tested, and the rest is taken to be as far off.
+        """
+        gap, untested = self._backtest[1], min(self._returns[3], MOST_UNTESTED)
         noise = variance_of(gap, self.fitted_q.sections.dependence)
-        return float(np.sqrt(gap.value**2 + (noise.variance if noise else 0)))
+        return float(np.sqrt(gap.value**2 + (noise.variance if noise else 0)) / (1 - untested))
 
     @cached_property
     def _logged(self) -> QFinding:
@@ -178,6 +203,7 @@ class ModelBasedEstimator:
         returns: np.ndarray,
     ) -> QFinding:
         setting, sections = self.fitted_q.framing.setting, self.fitted_q.sections
+        verdict = worst(verdict, UNTESTED) if self._returns[3] > MOST_UNTESTED else verdict
         value = value * setting.scale + float(setting.in_units(0))
         by_unit, log = UnitMeans(sections.data.unit_ids), sections.sample.log
         sums = (np.bincount(rows, each, len(log)) for each in (weight * setting.in_units(returns), weight))

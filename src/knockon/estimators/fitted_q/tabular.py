@@ -102,7 +102,9 @@ class TableInquiry:
         if self.question.policy is None:
             influence, verdict = merged(returns).anchored(influence), Verdict()
         else:
-            verdict = worst(verdict, support.judge(tallies.earns / tallies.earns.sum(), sections.dependence))
+            verdict = worst(
+                verdict, support.judge(tallies.earns / tallies.earns.sum(), sections.dependence, exact=True)
+            )
             if past and self.question.innovations:
                 influence += past.correction(self.question.innovations, setting, influence)
         influence = influence * (setting.scale * setting.per_sum) + float(setting.in_units(0))

@@ -5,6 +5,7 @@ and undoes the network's local error. Categories are drawn from the network's ch
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from knockon.nets import mlp
-from knockon.nets.mlp import Params
+from knockon.nets.mlp import Activation, Params
 from knockon.nets.patches import bucket, pad
 from knockon.nets.training import RATE, Descent, cosine, descend
 
@@ -42,6 +43,7 @@ class Targets(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Emulator:
     params: Params
+    activation: Activation
     centre: np.ndarray
     scale: np.ndarray
     levels: list[int]
@@ -50,7 +52,14 @@ class Emulator:
     residuals: np.ndarray
 
     @classmethod
-    def fit(cls, inputs: np.ndarray, targets: Targets, levels: list[int], rng: np.random.Generator) -> Self:
+    def fit(
+        cls,
+        inputs: np.ndarray,
+        targets: Targets,
+        levels: list[int],
+        activation: Activation,
+        rng: np.random.Generator,
+    ) -> Self:
         numbers, known = np.nan_to_num(targets.numbers), np.isfinite(targets.numbers)
         count = np.maximum(known.sum(axis=0), 1)
         centre = numbers.sum(axis=0) / count
@@ -69,16 +78,19 @@ class Emulator:
                 np.resize(rng.permutation(len(inputs)).astype(np.int32), (size // BATCH + 1, BATCH)),
                 int(STEPS * len(inputs) ** 0.5),
                 min(1.0, DECAY / len(inputs)),
+                activation,
             )
         )
         lenders = known.any(axis=1) | (not known.any())
-        residuals = known * (standard - mlp.forward(params, inputs)[:, : len(centre)])
-        return cls(params, centre, scale, levels, KDTree(inputs[lenders]), residuals[lenders])
+        residuals = known * (standard - mlp.forward(params, inputs, activation)[:, : len(centre)])
+        return cls(params, activation, centre, scale, levels, KDTree(inputs[lenders]), residuals[lenders])
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The numbers, and each category's log odds."""
         numbers, *odds = np.split(
-            mlp.forward(self.params, inputs), np.cumsum([len(self.centre), *self.levels])[:-1], axis=1
+            mlp.forward(self.params, inputs, self.activation),
+            np.cumsum([len(self.centre), *self.levels])[:-1],
+            axis=1,
         )
         return self.centre + self.scale * numbers, [SHARP * each for each in odds]
 
@@ -96,7 +108,7 @@ class Emulator:
         return Targets(numbers, codes)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="activation")
 def _train(
     params: Params,
     examples: list[jax.Array],
@@ -104,6 +116,7 @@ def _train(
     batches: jax.Array,
     steps: int,
     decay: float,
+    activation: Activation,
 ) -> Params:
     """Minimises Σ log(mean loss) over the targets, so that the noise of one cannot drown another's detail.
 
@@ -112,7 +125,7 @@ def _train(
 
     def loss(params: Params, step: jax.Array) -> jax.Array:
         inputs, numbers, known, marks = (each[batches[step % len(batches)]] for each in examples)
-        predicted, odds = jnp.split(mlp.forward(params, inputs), [numbers.shape[1]], axis=1)
+        predicted, odds = jnp.split(mlp.forward(params, inputs, activation), [numbers.shape[1]], axis=1)
         misses = known * jnp.sqrt((predicted - numbers) ** 2 + EXACT**2)
         totals = jax.nn.logsumexp(SHARP * odds[:, :, None], axis=1, where=category > 0) if odds.size else 0
         surprise = (marks @ category) * totals - (SHARP * odds * marks) @ category

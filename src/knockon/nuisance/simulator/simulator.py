@@ -1,7 +1,8 @@
 """Episodes played in learned one-step models, which also say when an episode ends.
 
 The models come in pairs, fitted on complementary halves of the log's blocks. Half the difference within a
-pair is one draw of the error of their mean (half-sampling; McCarthy 1969).
+pair is one draw of the error of their mean (half-sampling; McCarthy 1969). The two are networks of different
+kinds, so that the difference also shows what a kind cannot express.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from knockon.data.actions import Labels
 from knockon.data.horizon import LONGEST
 from knockon.data.rows import Rows
 from knockon.inference.folds import deal
+from knockon.nets import mlp
 from knockon.nuisance.simulator.emulator import Emulator, Targets
 from knockon.nuisance.simulator.moves import Moves
 from knockon.options import Options
@@ -54,8 +56,9 @@ class Member(NamedTuple):
     last_rewards: np.ndarray
 
     @classmethod
-    def fit(cls, moves: Moves, rows: np.ndarray, rng: np.random.Generator) -> Self:
-        emulator = Emulator.fit(moves.inputs[rows], moves.targets.take(rows), moves.levels, rng)
+    def fit(cls, moves: Moves, rows: np.ndarray, at: int, options: Options) -> Self:
+        activation, rng = (mlp.relu, mlp.gated)[at % 2], options.rng(f"model {at}")
+        emulator = Emulator.fit(moves.inputs[rows], moves.targets.take(rows), moves.levels, activation, rng)
         last = rows[moves.ends[rows] & (moves.process.earns[rows] > 0)]
         return cls(emulator, KDTree(moves.inputs[last]) if len(last) else None, moves.process.reward[last])
 
@@ -86,12 +89,12 @@ class Simulator:
             return None
         sides = [deal(block, rows, 2, rng)[rows] for _ in range(PAIRS)]
         halves = [rows[each == side] for each in sides for side in range(2)]
-        return cls(moves, halves, Member.fit(moves, halves[0], options.rng("model 0")), options)
+        return cls(moves, halves, Member.fit(moves, halves[0], 0, options), options)
 
     @cached_property
-    def noise(self) -> float:
-        """The mean absolute error on unseen rows, over that of a constant: of the reward, or the mean of the
-        numbers' changes, whichever is more."""
+    def noise(self) -> tuple[float, float]:
+        """The mean absolute error on unseen rows, over that of a constant: of the reward, and on average of
+        the numbers' changes."""
         rows = self.halves[1]
         seen, predicted = (
             self.moves.targets.numbers[rows],
@@ -101,7 +104,7 @@ class Simulator:
             np.nansum(np.abs(seen - each), axis=0) for each in (predicted, np.nanmedian(seen, 0))
         )
         shares = np.where(spreads > 0, errors / (spreads + 1e-300), 0)
-        return float(max(shares[0], shares[1:].mean()))
+        return float(shares[0]), float(shares[1:].mean())
 
     @cached_property
     def steps(self) -> int:
@@ -185,7 +188,7 @@ class Simulator:
     @cached_property
     def _members(self) -> list[Member]:
         def fit(at: int) -> Member:
-            return Member.fit(self.moves, self.halves[at], self.options.rng(f"model {at}"))
+            return Member.fit(self.moves, self.halves[at], at, self.options)
 
         return [self.first, *run_all(fit, range(1, len(self.halves)))]
 
@@ -195,7 +198,7 @@ class Simulator:
         actions, nothing = log.actions[rows].reshape(len(rows), -1), np.zeros((len(rows), 0), int)
         levels = [len(log.space.labels)] if isinstance(log.space, Labels) else []
         targets = Targets(nothing, actions) if levels else Targets(actions, nothing)
-        return Emulator.fit(self.moves.states[rows], targets, levels, self.options.rng("behaviour"))
+        return Emulator.fit(self.moves.states[rows], targets, levels, mlp.relu, self.options.rng("behaviour"))
 
     def _as_logged(self, states: np.ndarray, luck: np.ndarray) -> np.ndarray:
         space, drawn = self.moves.log.space, self._behaviour.draw(states, luck)
