@@ -155,7 +155,9 @@ def test_a_state_that_the_policy_doubles_without_end_diverges():
     for step in range(10):
         a[:, step] = rng.normal(-2 * s[:, step], 1)
         s[:, step + 1 : step + 2] = (2 * s[:, step] + a[:, step])[:, None]
-    result = estimate(grid(200, 10) | {"s": s.ravel(), "a": a.ravel(), "y": -(s.ravel() ** 2)}, "0 * s")
+    table = grid(200, 10) | {"s": s.ravel(), "a": a.ravel(), "y": -(s.ravel() ** 2)}
+    assert estimate(table, "0 * s")["p"].value is None
+    result = estimate(table, "0 * s", method="dr")
     assert (result["p"].status, result["p"].value) == ("diverged", None)
     assert result["logged"].value == pytest.approx(-10, rel=0.1)
 
@@ -280,8 +282,8 @@ def test_quiet_moves_count_for_more():
     assert abs(found.value - 0.3 * 9) < 3 * found.std_error < 0.4  # unweighted, it is 1.3
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed):
+@pytest.mark.parametrize(("seed", "method"), [(0, "dr"), (1, "dr"), (0, "auto")])
+def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed, method):
     """A pendulum under random torque, and a rule that swings it up and holds it: worth about -130."""
     rng = np.random.default_rng(seed)
     angle, speed, steps = rng.uniform(-np.pi, np.pi, 60), rng.uniform(-1, 1, 60), []
@@ -292,6 +294,9 @@ def test_a_q_too_intricate_for_the_fit_gets_no_false_interval(seed):
     table = grid(60, 200) | dict(zip("csvay", np.transpose(steps, (1, 2, 0)).reshape(5, -1), strict=True))
     torque = "CASE WHEN c > 0.85 THEN -10 * atan2(s, c) - 2 * v ELSE -10 * (v * v / 30 + c - 1) * v END"
     rule = f"greatest(-2, least(2, {torque}))"
-    found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99)["p"]
-    assert found.status == "weak" and found.low < -130 < found.high
-    assert found.std_error is None
+    found = estimate(table, rule, {"covariates": ["c", "s", "v"]}, discount=0.99, method=method)["p"]
+    assert found.low < -130 < found.high
+    if method == "dr":
+        assert (found.status, found.std_error) == ("weak", None)
+    else:
+        assert found.status == "ok" and found.std_error < 80  # the rewards allow a range of 1,600
