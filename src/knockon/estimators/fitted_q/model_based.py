@@ -29,7 +29,7 @@ from knockon.policies import Policy
 from knockon.policies.probing import looks_across_rows
 from knockon.results.estimates import LOGGED
 
-QUIET = 0.25
+QUIET = 0.15
 """With less noise than this, the state is all that matters and the simulator needs no Q beside it."""
 DECIDED = 0.05
 STEPS_PER_ROW = 8
