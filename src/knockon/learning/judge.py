@@ -27,6 +27,8 @@ class Judge:
     view: View
     horizon: Horizon
     options: Options
+    ranking: bool = False
+    """Whether it only chooses among candidates."""
 
     @cached_property
     def _fitted(self) -> Fitted:
@@ -43,11 +45,14 @@ class Judge:
 
     def score(self, policies: Mapping[str, Policy]) -> Findings:
         from knockon.estimators.fitted_q.estimator import FittedQEstimator  # it imports JAX
+        from knockon.estimators.fitted_q.model_based import ModelBasedEstimator
 
         self.options.say(f"Judging the policy on {self.split.summary}")
         estimator = self.estimator
         if isinstance(estimator, FittedQEstimator) and estimator.table:
             estimator = replace(estimator, lender=self.split.seen.at_hand)
+        if isinstance(estimator, ModelBasedEstimator):
+            estimator = replace(estimator, ranking=self.ranking)
         findings = self._fitted.score(policies, estimator)
         return replace(findings, dependence=self.split.scored_blocks(findings.dependence))
 

@@ -35,6 +35,7 @@ DECIDED = 0.05
 STEPS_PER_ROW = 8
 PLAYED_STEPS = (100_000, 600_000)
 """For each policy."""
+RANKING_STEPS = 25_000
 MOST_UNTESTED = 0.75
 UNTESTED = Verdict(
     "weak",
@@ -48,6 +49,8 @@ MODELS = Source("simulators", PAIRS)
 class ModelBasedEstimator:
     fitted_q: FittedQEstimator
     simulator: Simulator
+    ranking: bool = False
+    """Whether policies are only to be ranked, which needs few paths and no backtest."""
 
     @classmethod
     def beside(cls, fitted_q: FittedQEstimator) -> Self | None:
@@ -118,7 +121,7 @@ class ModelBasedEstimator:
     def _paths(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows to play from, each with its pair of models and its share of the `weight`."""
         simulator, rows = self.simulator, np.flatnonzero(weight)
-        steps = np.clip(STEPS_PER_ROW * len(weight), *PLAYED_STEPS)
+        steps = RANKING_STEPS if self.ranking else np.clip(STEPS_PER_ROW * len(weight), *PLAYED_STEPS)
         count = max(int(steps / 2 / simulator.length), 8 * PAIRS)
         rows = simulator.options.rng("paths").permutation(rows)[:count]
         rows = np.repeat(rows, round(count / len(rows)))
@@ -180,6 +183,8 @@ class ModelBasedEstimator:
 
         Only the logged share of the value is tested, and the rest is taken to be as far off.
         """
+        if self.ranking:
+            return 0.0
         gap, untested = self._backtest[1], min(self._returns[3], MOST_UNTESTED)
         noise = variance_of(gap, self.fitted_q.sections.dependence)
         return float(np.sqrt(gap.value**2 + (noise.variance if noise else 0)) / (1 - untested))
@@ -187,7 +192,7 @@ class ModelBasedEstimator:
     @cached_property
     def _logged(self) -> QFinding:
         (value, earned, by_step, share), start = self._returns, self.simulator.moves.process.start
-        if share:
+        if share and not self.ranking:
             value = value.with_error(Source("simulated rest"), share * self._bias)
             by_step = self._backtest[0].by_step
         rows = np.flatnonzero(start)

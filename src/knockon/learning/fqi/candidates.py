@@ -82,7 +82,7 @@ def _does_worse_than_imitation(judge: Judge, chooser: QChooser) -> bool:
         np.ptp(one) and np.ptp(other) and np.corrcoef(one, other)[0, 1] > AIMLESS for one, other in pairs
     ):
         return False
-    inner = replace(judge, split=replace(judge.split, unseen=judge.split.seen))
+    inner = replace(judge, split=replace(judge.split, unseen=judge.split.seen), ranking=True)
     floors = _floors(inner, {"network": chooser, "imitation": imitation}, extrapolate=False)
     return floors["network"] < floors["imitation"]
 
