@@ -54,7 +54,7 @@ def main():
     parser.add_argument("--q-repeats", type=int, default=1, help="logs for each fitted Q, which is slow")
     parser.add_argument("--sides", type=int, nargs="+", default=[5, 10, 15])
     parser.add_argument("--fresh", type=int, default=1, help="fresh cities of each size")
-    args, panels = parser.parse_args(), {}
+    args = parser.parse_args()
     common.print_header("City", "Method", "Mean squared error", "By policy", "Covers", "Seconds, one core")
     with common.pool(args.workers) as pool:
         specs = {city: f"ride-hailing:{settings}" for city, settings in cities(args.sides, args.fresh)}
@@ -68,7 +68,6 @@ def main():
             for city, spec in specs.items()
         }
         for city, spec in specs.items():
-            curves = {}
             scale = 1 - common.world(spec).options["discount"]
             truth = [common.world(spec).truth()[name] for name in common.world(spec).policies]
             for pending in runs[city]:
@@ -81,13 +80,9 @@ def main():
                 covers = f"{sum(covered)} of {len(covered)}" if covered else ""
                 for method in values[0]:
                     errors = scale * np.subtract([each[method] for each in values], truth)
-                    curves[method] = np.mean(errors**2, axis=0)
-                    by_policy = ", ".join(f"{error:.3g}" for error in curves[method])
-                    common.print_row(
-                        city, method, curves[method].mean(), by_policy, covers, np.median(seconds)
-                    )
-            panels[city] = [int(name.removeprefix("top")) for name in common.world(spec).policies], curves
-    common.save_error_plot("figure5.png", panels, "zones subsidised")
+                    squares = np.mean(errors**2, axis=0)
+                    by_policy = ", ".join(f"{error:.3g}" for error in squares)
+                    common.print_row(city, method, squares.mean(), by_policy, covers, np.median(seconds))
 
 
 if __name__ == "__main__":
