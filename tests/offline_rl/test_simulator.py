@@ -1,5 +1,7 @@
 """Tasks with little noise and long paths, whose Q is too intricate to fit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -78,6 +80,13 @@ def test_episodes_that_were_cut_off_are_played_on():
     result = ko.evaluate(read(swing(pumping(0.2), 250, steps=60)[0]), {"steady": "speed > 0"}, **LOOK)
     assert_covers(result["logged"], 0.2)
     assert_covers(result["steady"], 0)
+
+
+def test_a_log_in_parts_is_played_from_its_sample(fitted):
+    result = ko.evaluate(replace(fitted.data.at_hand, part_rows=5000), {"steady": "speed > 0"}, **LOOK)
+    assert result.method == "model"
+    assert_covers(result["steady"], 0)
+    assert_covers(result["logged"], 0.2)
 
 
 def test_an_action_that_the_log_never_takes_there_is_refused():
